@@ -1,0 +1,1 @@
+//! The layouts and conventions that generated code and the VM share.

@@ -1,0 +1,1 @@
+//! Class files: parsing, format checks, descriptors and bytecode.

@@ -1,0 +1,3 @@
+//! A Java Virtual Machine.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Class loading, threads, monitors and frames.

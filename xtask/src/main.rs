@@ -1,0 +1,3 @@
+//! Project chores: set-up, tests and benchmarks.
+
+fn main() {}
