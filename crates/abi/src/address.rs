@@ -1,0 +1,26 @@
+//! The address space. It is the same in every process, so code and images can name it without relocation.
+//!
+//! ```text
+//! 0        1 MiB   192 MiB  256 MiB  512 MiB      2 GiB            32 GiB
+//! | null   |  ...  | cards  | code   | metadata   | heap           |
+//! ```
+//!
+//! Cards, code and metadata lie below 2 GiB, so their addresses fit a 32-bit immediate or displacement.
+
+use std::ops::Range;
+
+/// Never mapped: an access through null at a smaller offset faults, and that is the null check.
+pub const NULL_GUARD: usize = 1 << 20;
+
+/// One byte for each `1 << CARD_SHIFT` bytes of address space, at `CARDS.start + (address >> CARD_SHIFT)`.
+pub const CARDS: Range<usize> = 0x0C00_0000..0x1000_0000;
+pub const CARD_SHIFT: u32 = 9;
+/// What the write barrier stores in a card. A clean card is zero.
+pub const CARD_DIRTY: u8 = 1;
+
+pub const CODE: Range<usize> = 0x1000_0000..0x2000_0000;
+
+/// Class records, methods, link slots and profiles.
+pub const METADATA: Range<usize> = 0x2000_0000..0x8000_0000;
+
+pub const HEAP: Range<usize> = 0x8000_0000..32 << 30;
