@@ -6,6 +6,7 @@ pub mod address;
 pub mod object;
 pub mod records;
 mod stub;
+pub mod x64;
 
 pub use object::ObjRef;
 pub use stub::Stub;

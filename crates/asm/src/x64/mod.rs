@@ -1,0 +1,10 @@
+mod assembler;
+mod control;
+mod float;
+mod integer;
+mod operand;
+
+pub use assembler::{Assembler, Label};
+pub use float::{FloatOp, Precision, Rounding};
+pub use integer::{AluOp, BitCount, ShiftOp, UnaryOp};
+pub use operand::{Cond, Imm32, Mem, Operand, Reg, Width, Xmm};
