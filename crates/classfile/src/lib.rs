@@ -7,16 +7,20 @@
 
 mod access;
 mod attribute;
+pub mod builder;
 pub mod bytecode;
+mod check;
 mod code;
 mod constant;
 pub mod descriptor;
 mod error;
+pub mod flow;
 mod image;
 mod member;
 pub mod mutf8;
 mod parse;
 mod reader;
+pub mod subroutines;
 
 pub use access::AccessFlags;
 pub use attribute::{Attributes, EnclosingMethod, InnerClass, MethodParameter, RecordComponent};

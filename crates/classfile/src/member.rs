@@ -124,7 +124,7 @@ macro_rules! member {
             }
 
             #[inline]
-            fn item(self, offset: usize) -> u16 {
+            pub(crate) fn item(self, offset: usize) -> u16 {
                 u16_at(self.image.bytes, self.record[0] as usize + offset)
             }
 

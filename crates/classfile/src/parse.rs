@@ -14,7 +14,7 @@ use crate::constant::tag;
 use crate::error::ensure;
 use crate::member::{self, FIELD_WORDS, METHOD_WORDS};
 use crate::reader::{Reader, u16_at};
-use crate::{AccessFlags, FormatError, MemberKey, Version};
+use crate::{AccessFlags, ClassImage, FormatError, MemberKey, Version, check};
 
 pub(crate) mod header {
     /// The offset of `access_flags`, which follows the constant pool.
@@ -63,6 +63,9 @@ pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     parser.methods()?;
     parser.class_attributes()?;
     ensure!(parser.reader.is_at_end(), "Extra bytes at the end");
+    if checks != Checks::Trusted {
+        check::check(ClassImage::new(bytes, &parser.index))?;
+    }
     Ok(parser.index.into_boxed_slice())
 }
 

@@ -2,9 +2,11 @@
 
 mod decode;
 mod opcode;
+mod writer;
 
 pub use decode::{Instructions, decode, try_decode};
 pub use opcode::Opcode;
+pub use writer::{Label, Writer};
 
 use crate::Kind;
 use crate::reader::u32_at;

@@ -1,0 +1,151 @@
+//! The constant pool, and the names and descriptors in it.
+
+use super::{Checked, Checker, show};
+use crate::constant::tag;
+use crate::error::ensure;
+use crate::{ReferenceKind, descriptor, mutf8};
+
+#[derive(Clone, Copy)]
+enum Role {
+    FieldName,
+    MethodName,
+    FieldDescriptor,
+    MethodDescriptor,
+}
+
+impl Role {
+    fn admits(self, text: &[u8]) -> bool {
+        let is_unqualified = || !text.is_empty() && !text.iter().any(|byte| matches!(byte, b'.' | b';' | b'[' | b'/'));
+        match self {
+            Role::FieldName => is_unqualified(),
+            Role::MethodName if matches!(text, b"<init>" | b"<clinit>") => true,
+            Role::MethodName => is_unqualified() && !text.iter().any(|byte| matches!(byte, b'<' | b'>')),
+            Role::FieldDescriptor => descriptor::is_valid_field(text),
+            Role::MethodDescriptor => descriptor::is_valid_method(text),
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// Every link is checked before any is followed.
+    pub(super) fn pool(&mut self) -> Checked {
+        let mut entries = 1..self.image.constant_count();
+        entries.clone().try_for_each(|index| self.links(index))?;
+        entries.try_for_each(|index| self.contents(index))
+    }
+
+    fn links(&self, index: u16) -> Checked {
+        let image = self.image;
+        let tag = image.tag(index);
+        let link = |offset, expected| {
+            let target = image.item(index, offset);
+            ensure!(image.tag(target) == expected, "Invalid constant pool index {target}");
+            Ok(())
+        };
+        let oldest = match tag {
+            tag::METHOD_HANDLE | tag::METHOD_TYPE | tag::INVOKE_DYNAMIC => 51,
+            tag::DYNAMIC => 55,
+            _ => 0,
+        };
+        ensure!(self.major >= oldest, "Class file version does not support constant tag {tag}");
+        ensure!(!matches!(tag, tag::MODULE | tag::PACKAGE), "Unknown constant tag {tag}");
+        match tag {
+            tag::UTF8 => {
+                ensure!(mutf8::is_valid(image.utf8(index), self.major <= 47), "Illegal UTF8 string in constant pool");
+            }
+            tag::CLASS | tag::STRING | tag::METHOD_TYPE => link(0, tag::UTF8)?,
+            tag::FIELD | tag::METHOD | tag::INTERFACE_METHOD => link(0, tag::CLASS).and(link(2, tag::NAME_AND_TYPE))?,
+            tag::NAME_AND_TYPE => link(0, tag::UTF8).and(link(2, tag::UTF8))?,
+            tag::DYNAMIC | tag::INVOKE_DYNAMIC => {
+                link(2, tag::NAME_AND_TYPE)?;
+                let bootstrap = image.item(index, 0);
+                ensure!(image.bootstrap_method_count() > 0, "Missing BootstrapMethods attribute");
+                ensure!(bootstrap < image.bootstrap_method_count(), "Bootstrap method index {bootstrap} is too large");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn contents(&mut self, index: u16) -> Checked {
+        let image = self.image;
+        match image.tag(index) {
+            tag::CLASS => {
+                let name = image.class_name(index);
+                let is_array = name.starts_with(b"[");
+                let is_legal =
+                    if is_array { descriptor::is_valid_field(name) } else { descriptor::is_valid_class_name(name) };
+                ensure!(is_legal, "Illegal class name \"{}\"", show(name));
+            }
+            tag::FIELD | tag::DYNAMIC => {
+                let pair = image.item(index, 2);
+                self.field_name_and_type(image.item(pair, 0), image.item(pair, 2))?;
+            }
+            tag @ (tag::METHOD | tag::INTERFACE_METHOD | tag::INVOKE_DYNAMIC) => {
+                let pair = image.item(index, 2);
+                self.method_name_and_type(image.item(pair, 0), image.item(pair, 2))?;
+                let is_legal = tag != tag::METHOD || image.name_and_type(pair).name != b"<clinit>";
+                ensure!(is_legal, "Bad method name at constant pool index {}", image.item(pair, 0));
+            }
+            tag::METHOD_TYPE => {
+                let text = image.item(index, 0);
+                let is_legal = self.passes(text, Role::MethodDescriptor);
+                ensure!(is_legal, "Method type has illegal signature \"{}\"", show(image.utf8(text)));
+            }
+            tag::METHOD_HANDLE => self.method_handle(index)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn method_handle(&self, index: u16) -> Checked {
+        use ReferenceKind::*;
+        let (kind, member) = (ReferenceKind::from_byte(self.image.payload::<1>(index)[0]), self.image.item(index, 1));
+        ensure!(kind.is_some(), "Bad method handle kind at constant pool index {index}");
+        let is_legal = match (kind, self.image.tag(member)) {
+            (Some(GetField | GetStatic | PutField | PutStatic), tag::FIELD) => return Ok(()),
+            (Some(InvokeVirtual | InvokeStatic | InvokeSpecial | NewInvokeSpecial), tag::METHOD) => true,
+            (Some(InvokeStatic | InvokeSpecial), tag::INTERFACE_METHOD) => self.major >= 52,
+            (Some(InvokeInterface), tag::INTERFACE_METHOD) => true,
+            _ => false,
+        };
+        ensure!(is_legal, "Invalid constant pool index {member} for a method handle");
+        let is_constructor = self.image.member_ref(member).name == b"<init>";
+        ensure!(is_constructor == (kind == Some(NewInvokeSpecial)), "Bad method name at constant pool index {member}");
+        Ok(())
+    }
+
+    /// Whether the Utf8 entry at `index` can play the role.
+    fn passes(&mut self, index: u16, role: Role) -> bool {
+        let (passed, bit) = (&mut self.passed[usize::from(index)], 1 << role as u8);
+        if *passed & bit == 0 && role.admits(self.image.utf8(index)) {
+            *passed |= bit;
+        }
+        *passed & bit != 0
+    }
+
+    pub(super) fn field_name_and_type(&mut self, name: u16, descriptor: u16) -> Checked {
+        self.expect(name, tag::UTF8, "name")?;
+        self.expect(descriptor, tag::UTF8, "signature")?;
+        let image = self.image;
+        let text = |index| show(image.utf8(index));
+        ensure!(self.passes(name, Role::FieldName), "Illegal field name \"{}\"", text(name));
+        let is_legal = self.passes(descriptor, Role::FieldDescriptor);
+        ensure!(is_legal, "Field \"{}\" has illegal signature \"{}\"", text(name), text(descriptor));
+        Ok(())
+    }
+
+    pub(super) fn method_name_and_type(&mut self, name: u16, descriptor: u16) -> Checked {
+        let image = self.image;
+        let text = |index| show(image.utf8(index));
+        ensure!(self.passes(name, Role::MethodName), "Illegal method name \"{}\"", text(name));
+        let is_legal = self.passes(descriptor, Role::MethodDescriptor)
+            && match image.utf8(name) {
+                b"<clinit>" if self.major >= 51 => image.utf8(descriptor) == b"()V",
+                b"<clinit>" | b"<init>" => image.utf8(descriptor).ends_with(b"V"),
+                _ => true,
+            };
+        ensure!(is_legal, "Method \"{}\" has illegal signature \"{}\"", text(name), text(descriptor));
+        Ok(())
+    }
+}
