@@ -1,1 +1,71 @@
-//! Allocation and garbage collection.
+//! Allocation and garbage collection: precise, moving and generational. `docs/collector.md` has the overview.
+//!
+//! The heap knows objects only by their [`Shape`](ijen_abi::records::Shape), and the rest of the VM only as [`Roots`].
+
+mod barrier;
+mod compact;
+mod extents;
+mod full;
+mod heap;
+mod immobile;
+mod large;
+mod mark;
+mod memory;
+mod object;
+mod policy;
+mod pool;
+mod references;
+mod spaces;
+mod tables;
+mod verify;
+mod young;
+
+use ijen_abi::ObjRef;
+
+pub use heap::Heap;
+pub use memory::ReserveError;
+pub use object::object_size;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub max_bytes: usize,
+    /// The heap may grow to this size before it economises. Zero for none.
+    pub initial_bytes: usize,
+    /// Refuses every `stress`th allocation and poisons what moves. Zero for off.
+    pub stress: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Collection {
+    /// Becomes a full collection if the old space is due for one, or if that is the only way to make room.
+    Young,
+    Full {
+        clear_soft: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub was_full: bool,
+    /// The `Reference` objects to enqueue, at their final addresses.
+    pub pending_references: Vec<ObjRef>,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub used: usize,
+    pub committed: usize,
+    pub max: usize,
+}
+
+/// The references into the heap from outside it.
+///
+/// A collection may call either method more than once. Each call passes each slot once; a slot may hold null. Unless
+/// `is_full`, slots that hold old objects may be left out.
+pub trait Roots {
+    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+
+    /// `visit` updates a survivor's slot and nulls a dead object's. Objects awaiting finalization are survivors.
+    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+}

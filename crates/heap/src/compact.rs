@@ -1,0 +1,167 @@
+//! Sliding compaction of chosen regions. It needs no free memory, and keeps objects in order.
+//!
+//! New addresses are kept beside the heap, so one pass both moves objects and updates their fields. The objects that
+//! start in one span of the mark bitmap stay together: each goes to the span's destination plus the words before it.
+//!
+//! An object that must store its hash may grow by a word. It does so only if it moves, which is by a word at least,
+//! so it never reaches the next object.
+
+use std::ops::Range;
+
+use ijen_abi::ObjRef;
+use ijen_abi::object::{ALIGNMENT, header};
+
+use crate::memory::{Mapping, prefetch};
+use crate::object::{self, Object};
+use crate::tables::{MARK_SPAN, REGION, Tables, mark_bit};
+
+const SPANS: usize = REGION / MARK_SPAN;
+const STAYS: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+struct Span {
+    /// The words taken by objects that start in this span.
+    live: u64,
+    /// The first word of each object that grows.
+    grown: u64,
+    destination: u32,
+}
+
+enum Storage {
+    /// Goes back to the system when dropped, which memory from the allocator may not.
+    Mapped(Mapping),
+    Allocated(Vec<Span>),
+}
+
+pub struct Plan {
+    tables: Tables,
+    first_region: usize,
+    /// For each region, the index of its first span, or `STAYS`.
+    first_spans: Vec<u32>,
+    spans: *mut Span,
+    _storage: Storage,
+    /// For each region that ends up holding objects, the part of it that is left free.
+    pub tails: Vec<Range<usize>>,
+}
+
+impl Plan {
+    /// `moving` is in ascending order. Its objects will fill the first `tails.len()` of those same regions.
+    pub fn new(tables: Tables, moving: &[usize]) -> Self {
+        let count = moving.len() * SPANS;
+        let mut storage = Mapping::new(None, count * size_of::<Span>())
+            .map_or_else(|_| Storage::Allocated(vec![Span::default(); count]), Storage::Mapped);
+        let spans = match &mut storage {
+            Storage::Mapped(mapping) => mapping.range().start as *mut Span,
+            Storage::Allocated(spans) => spans.as_mut_ptr(),
+        };
+        let first_region = moving.first().map_or(0, |first| first / REGION);
+        let first_spans = vec![STAYS; moving.last().map_or(0, |last| last / REGION + 1 - first_region)];
+        let mut plan = Self { tables, first_region, first_spans, spans, _storage: storage, tails: Vec::new() };
+        let mut free = 0..0;
+        for (index, &region) in moving.iter().enumerate() {
+            plan.first_spans[region / REGION - first_region] = (index * SPANS) as u32;
+            for (number, start) in (region..region + REGION).step_by(MARK_SPAN).enumerate() {
+                if tables.marks(start) == 0 {
+                    continue;
+                }
+                let (mut span, mut end) = lay_out(tables, start, free.start);
+                if end > free.end {
+                    if free.end != 0 {
+                        plan.tails.push(free);
+                    }
+                    free = moving[plan.tails.len()]..moving[plan.tails.len()] + REGION;
+                    (span, end) = lay_out(tables, start, free.start);
+                }
+                free.start = end;
+                // SAFETY: there are `SPANS` for each moving region.
+                unsafe { *spans.add(index * SPANS + number) = span };
+            }
+        }
+        if free.end != 0 {
+            plan.tails.push(free);
+        }
+        plan
+    }
+
+    /// The new address of a marked object, or null for null.
+    #[inline(always)]
+    pub fn forward(&self, reference: ObjRef) -> ObjRef {
+        let address = reference.address();
+        match self.first_spans.get((address / REGION).wrapping_sub(self.first_region)) {
+            None | Some(&STAYS) => reference,
+            Some(&first) => {
+                // SAFETY: there are `SPANS` for each moving region.
+                let span = unsafe { *self.spans.add(first as usize + address % REGION / MARK_SPAN) };
+                let before = mark_bit(address) - 1;
+                let growth = if span.grown == 0 { 0 } else { count_growth(span.grown & before) };
+                ObjRef(span.destination + (span.live & before).count_ones() + growth)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn update_fields(&self, object: Object) {
+        object.for_each_reference(object.shape(), |offset| {
+            let target = object.slot(offset).get();
+            let moved = self.forward(target);
+            if moved != target {
+                object.slot(offset).set(moved);
+            }
+        });
+    }
+
+    /// Updates the marked objects of a range that stays where it is.
+    pub fn update_range(&self, range: Range<usize>) {
+        self.tables.for_each_marked(range, |object| {
+            prefetch(object.address() + MARK_SPAN);
+            self.update_fields(object);
+        });
+    }
+
+    /// Updates and moves the objects of a region. All the moving regions before it have been done.
+    pub fn slide(&self, region: usize) {
+        self.tables.for_each_marked(region..region + REGION, |object| {
+            prefetch(object.address() + MARK_SPAN);
+            self.update_fields(object);
+            // SAFETY: the plan keeps this place for the object.
+            let moved = unsafe { Object::at(self.forward(object.reference())) };
+            if moved == object {
+                return;
+            }
+            let (bits, end) = (object.header(), object.end(object.shape()));
+            // SAFETY: whatever was at the destination is dead or has already moved.
+            unsafe { (moved.address() as *mut u8).copy_from(object.address() as *const u8, object.footprint()) };
+            if object::must_store_hash(bits) {
+                moved.slot(object::hash_offset(end)).set_word(self.tables.address_hash(object));
+                moved.set_header(bits | header::HASH_STORED);
+            }
+        });
+    }
+}
+
+#[cold]
+fn count_growth(grown: u64) -> u32 {
+    grown.count_ones()
+}
+
+/// Places the objects of the span at `start` from `destination` on. Returns where they end.
+#[inline(always)]
+fn lay_out(tables: Tables, start: usize, destination: usize) -> (Span, usize) {
+    let mut span = Span { live: 0, grown: 0, destination: ObjRef::from_address(destination).0 };
+    let mut free = destination;
+    tables.for_each_marked(start..start + MARK_SPAN, |object| {
+        prefetch(object.address() + 2 * MARK_SPAN);
+        let (first, size) = (mark_bit(object.address()), object.footprint());
+        span.live |= first.unbounded_shl((size / ALIGNMENT) as u32).wrapping_sub(first);
+        if object::must_store_hash(object.header())
+            && free != object.address()
+            && object::size_with_hash(object.end(object.shape())) > size
+        {
+            span.grown |= first;
+            free += ALIGNMENT;
+        }
+        free += size;
+    });
+    (span, free)
+}

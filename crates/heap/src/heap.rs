@@ -1,0 +1,280 @@
+//! The heap as the runtime sees it.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use ijen_abi::ObjRef;
+use ijen_abi::address::HEAP;
+use ijen_abi::object::{ALIGNMENT, MAX_INLINE_ALLOCATION, header};
+use ijen_abi::records::ThreadRecord;
+use parking_lot::Mutex;
+
+use crate::memory::{Block, HUGE_PAGE, KIB, MIB, Mapping, PAGE, ReserveError};
+use crate::object::{OLD, Object, hash_offset, shape_of};
+use crate::policy::Policy;
+use crate::pool::Pool;
+use crate::spaces::Spaces;
+use crate::tables::{REGION, Tables, space};
+use crate::{Collection, Config, Outcome, Roots, Usage, full, young};
+
+const LEAST_MAX: usize = 2 * MIB;
+/// Small enough to be still in the cache when the thread fills what was zeroed.
+const BUFFER: usize = 32 * KIB;
+/// Most threads allocate little between two collections.
+const FIRST_BUFFER: usize = 4 * KIB;
+/// A buffer with more than this left is kept when an object does not fit in it.
+const TOLERATED_WASTE: usize = KIB;
+
+pub struct Heap {
+    pub(crate) tables: Tables,
+    pub(crate) state: Mutex<State>,
+    stress: u32,
+    collections: AtomicU64,
+    _mappings: (Mapping, [Mapping; 2]),
+}
+
+pub(crate) struct State {
+    pub spaces: Spaces,
+    policy: Policy,
+    /// Under stress: the allocations since one was refused, and the threads that have yet to try again.
+    allocations: u32,
+    refused_threads: Vec<usize>,
+}
+
+impl Heap {
+    pub fn new(config: Config) -> Result<Self, ReserveError> {
+        Self::within(HEAP, config)
+    }
+
+    /// A heap in a part of [`HEAP`] whose ends are multiples of 2 MiB. Several can be in one process.
+    pub fn within(addresses: Range<usize>, config: Config) -> Result<Self, ReserveError> {
+        assert!(HEAP.start <= addresses.start && addresses.end <= HEAP.end);
+        assert!(addresses.start.is_multiple_of(HUGE_PAGE) && addresses.end.is_multiple_of(HUGE_PAGE));
+        let requested = config.max_bytes;
+        if requested < LEAST_MAX {
+            return Err(ReserveError::TooSmall { requested, least: LEAST_MAX });
+        }
+        if requested > addresses.len() {
+            return Err(ReserveError::TooLarge { requested, most: addresses.len() });
+        }
+        // Addresses to spare keep the gaps between large objects from counting against the maximum.
+        let bytes = (2 * requested + HUGE_PAGE).next_multiple_of(HUGE_PAGE).min(addresses.len());
+        let objects = Mapping::new(Some(addresses.start), bytes)?;
+        let (tables, table_mappings) = Tables::new(&objects.range())?;
+        let policy = Policy::new(config);
+        let mut spaces = Spaces::new(Pool::new(tables, objects.range(), requested, config.stress != 0));
+        spaces.young_limit = policy.young_limit(&spaces);
+        Ok(Self {
+            tables,
+            state: Mutex::new(State { spaces, policy, allocations: 0, refused_threads: Vec::new() }),
+            stress: config.stress,
+            collections: AtomicU64::new(0),
+            _mappings: (objects, table_mappings),
+        })
+    }
+
+    /// Zeroed memory for a young object, or `None` for "collect and try again". `bytes` is a multiple of 8. The caller
+    /// writes the header and any length before the next collection.
+    #[inline]
+    pub fn allocate(&self, thread: &ThreadRecord, bytes: usize) -> Option<ObjRef> {
+        debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));
+        let buffer = &thread.allocation;
+        let (top, words) = (buffer.top.get(), bytes / ALIGNMENT);
+        if bytes <= MAX_INLINE_ALLOCATION && words <= (buffer.end.get() - top) as usize {
+            buffer.top.set(top + words as u32);
+            return Some(ObjRef(top));
+        }
+        self.allocate_outside_buffer(thread, bytes)
+    }
+
+    #[cold]
+    fn allocate_outside_buffer(&self, thread: &ThreadRecord, bytes: usize) -> Option<ObjRef> {
+        let mut state = self.state.lock();
+        if self.stress != 0 && state.refuses(thread, self.stress) {
+            return None;
+        }
+        let State { spaces, policy, .. } = &mut *state;
+        let unused = unused_part(thread);
+        let mut is_new_buffer = false;
+        let block = if bytes > MAX_INLINE_ALLOCATION {
+            if spaces.large.new_bytes > 0 && spaces.large.new_bytes.saturating_add(bytes) > policy.nursery {
+                return None;
+            }
+            let block = spaces.large.allocate(&mut spaces.pool, bytes)?;
+            Block { range: block.range.start..block.range.start + bytes, ..block }
+        } else if self.stress != 0 || !spaces.return_to_eden(unused.clone()) && unused.len() > TOLERATED_WASTE {
+            spaces.take_eden(bytes, bytes)?
+        } else {
+            is_new_buffer = true;
+            set_buffer(thread, 0..0);
+            spaces.take_eden(bytes, bytes.max(if unused.end == 0 { FIRST_BUFFER } else { BUFFER }))?
+        };
+        drop(state);
+        let range = block.into_zeroed();
+        if is_new_buffer {
+            set_buffer(thread, range.start + bytes..range.end);
+        }
+        Some(ObjRef::from_address(range.start))
+    }
+
+    /// As [`Self::allocate`], for an object that is old from birth and never moves. It may not be a carded array.
+    pub fn allocate_immobile(&self, bytes: usize) -> Option<ObjRef> {
+        debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));
+        let spaces = &mut self.state.lock().spaces;
+        Some(ObjRef::from_address(spaces.immobile.allocate(&mut spaces.pool, bytes)?.into_zeroed().start))
+    }
+
+    /// # Safety
+    /// `object` was just allocated, and `class_record` is the address of a shape that fits it and outlives it.
+    #[inline]
+    pub unsafe fn initialize_header(&self, object: ObjRef, class_record: u32) {
+        let is_immobile =
+            self.tables.space(object) != space::YOUNG && self.tables.salt(object.address()).load(Relaxed) == 0;
+        // SAFETY: the caller's promise.
+        unsafe { Object::at(object) }.set_header(if is_immobile { class_record | OLD } else { class_record });
+    }
+
+    /// Takes back the thread's buffers. Due for every thread before a collection, and when a thread ends.
+    pub fn retire(&self, thread: &ThreadRecord) {
+        self.flush_remembered(thread);
+        let unused = unused_part(thread);
+        if !unused.is_empty() {
+            self.state.lock().spaces.return_to_eden(unused);
+        }
+        set_buffer(thread, 0..0);
+    }
+
+    /// 31 bits, and never zero.
+    ///
+    /// # Safety
+    /// `object` is an object of this heap, and no collection is in progress.
+    #[inline]
+    pub unsafe fn identity_hash(&self, object: ObjRef) -> i32 {
+        // SAFETY: the caller's promise.
+        let object = unsafe { Object::at(object) };
+        let bits = object.shared_header().load(Relaxed);
+        if bits & header::HASH_STORED != 0 {
+            return object.slot(hash_offset(object.end(shape_of(bits)))).word() as i32;
+        }
+        if bits & header::HASHED == 0 {
+            object.shared_header().fetch_or(header::HASHED, Relaxed);
+        }
+        self.tables.address_hash(object) as i32
+    }
+
+    /// Whether a young collection could move or free the object. False for null. Not valid during a collection.
+    #[inline]
+    pub fn is_young(&self, object: ObjRef) -> bool {
+        self.tables.is_young(object)
+    }
+
+    /// Collects, aiming to leave room for an allocation of `needed_bytes`.
+    ///
+    /// # Safety
+    /// Every other thread is stopped and all are retired. Every object is initialised, every store has had its barrier,
+    /// and `roots` holds every reference that will be used again. `roots` calls nothing that allocates or locks the heap.
+    pub unsafe fn collect(&self, kind: Collection, needed_bytes: usize, roots: &mut impl Roots) -> Outcome {
+        let mut state = self.state.lock();
+        let State { spaces, policy, .. } = &mut *state;
+        let large_demand = spaces.large.new_bytes;
+        let mut outcome = Outcome { was_full: true, pending_references: Vec::new() };
+        if kind == Collection::Young && !policy.is_full_due(spaces) {
+            let start = Instant::now();
+            outcome.pending_references = young::collect(spaces, policy.tenuring(spaces), roots);
+            policy.after_young(spaces, start.elapsed());
+            outcome.was_full = !has_room(&mut spaces.pool, needed_bytes);
+        }
+        if outcome.was_full {
+            let start = Instant::now();
+            let clears_soft = kind == Collection::Full { clear_soft: true } || policy.should_clear_soft();
+            let mut roots = WithPending { roots, pending: &mut outcome.pending_references };
+            let mut pending = full::collect(spaces, clears_soft, needed_bytes, &mut roots);
+            outcome.pending_references.append(&mut pending);
+            policy.after_full(spaces, start.elapsed());
+        }
+        spaces.young_limit = policy.young_limit(spaces);
+        if kind == Collection::Young {
+            let page_reserve = policy.nursery / 2 + large_demand + needed_bytes.min(spaces.pool.max);
+            spaces.pool.trim(policy.region_reserve(spaces), page_reserve);
+        } else {
+            // A collection that was asked for is a sign that memory is wanted back.
+            spaces.pool.trim(policy.nursery, 0);
+        }
+        self.collections.fetch_add(1, Relaxed);
+        outcome
+    }
+
+    /// Whether the maximum leaves room for an allocation. If so just after a collection, and the allocation then fails,
+    /// other threads were quicker and the heap is not exhausted.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        has_room(&mut self.state.lock().spaces.pool, bytes)
+    }
+
+    /// Returns all free memory to the system and starts again from a small nursery, for a program that has gone idle.
+    pub fn release_free_memory(&self) {
+        let State { spaces, policy, .. } = &mut *self.state.lock();
+        policy.shrink_nursery();
+        spaces.young_limit = policy.young_limit(spaces).min(spaces.young_limit);
+        spaces.pool.trim(0, 0);
+    }
+
+    pub fn usage(&self) -> Usage {
+        let spaces = &self.state.lock().spaces;
+        let max = spaces.pool.max;
+        Usage { used: spaces.used().min(max), committed: spaces.pool.committed().min(max), max }
+    }
+
+    pub fn collections(&self) -> u64 {
+        self.collections.load(Relaxed)
+    }
+}
+
+impl State {
+    fn refuses(&mut self, thread: &ThreadRecord, stress: u32) -> bool {
+        let thread = std::ptr::from_ref(thread) as usize;
+        if let Some(index) = self.refused_threads.iter().position(|&refused| refused == thread) {
+            self.refused_threads.swap_remove(index);
+            return false;
+        }
+        self.allocations = (self.allocations + 1) % stress;
+        if self.allocations == 0 {
+            self.refused_threads.push(thread);
+        }
+        self.allocations == 0
+    }
+}
+
+fn has_room(pool: &mut Pool, bytes: usize) -> bool {
+    if bytes <= MAX_INLINE_ALLOCATION {
+        return pool.has_region();
+    }
+    const { assert!(MAX_INLINE_ALLOCATION < REGION) };
+    bytes.checked_next_multiple_of(PAGE).is_some_and(|bytes| pool.has_pages(bytes))
+}
+
+fn unused_part(thread: &ThreadRecord) -> Range<usize> {
+    ObjRef(thread.allocation.top.get()).address()..ObjRef(thread.allocation.end.get()).address()
+}
+
+fn set_buffer(thread: &ThreadRecord, range: Range<usize>) {
+    thread.allocation.top.set(ObjRef::from_address(range.start).0);
+    thread.allocation.end.set(ObjRef::from_address(range.end).0);
+}
+
+/// The roots, and the references that a young collection found just before a full one.
+struct WithPending<'a, R> {
+    roots: &'a mut R,
+    pending: &'a mut [ObjRef],
+}
+
+impl<R: Roots> Roots for WithPending<'_, R> {
+    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        self.roots.visit_strong(is_full, visit);
+        self.pending.iter_mut().for_each(visit);
+    }
+
+    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        self.roots.visit_weak(is_full, visit);
+    }
+}

@@ -1,0 +1,67 @@
+//! Small objects that never move. They are old from birth, and are put in the holes of chunks of pages.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::memory::{Block, KIB, PAGE};
+use crate::pool::Pool;
+
+const CHUNK: usize = 32 * KIB;
+/// How many holes an allocation tries before it takes a new chunk.
+const PROBES: usize = 8;
+
+#[derive(Default)]
+pub struct ImmobileSpace {
+    pub chunks: Vec<Range<usize>>,
+    /// Used from the last, which a sweep leaves the longest.
+    holes: Vec<Range<usize>>,
+}
+
+impl ImmobileSpace {
+    pub fn allocate(&mut self, pool: &mut Pool, bytes: usize) -> Option<Block> {
+        let fits = |hole: &Range<usize>| hole.len() >= bytes;
+        let index = match self.holes.iter().rev().take(PROBES).position(fits) {
+            Some(from_end) => self.holes.len() - 1 - from_end,
+            None => self.add_chunk(pool, bytes).or_else(|| self.holes.iter().position(fits))?,
+        };
+        let start = self.holes[index].start;
+        self.holes[index].start += bytes;
+        if self.holes[index].len() < bytes / 2 {
+            self.holes.remove(index);
+        }
+        Some(Block { range: start..start + bytes, is_zeroed: false })
+    }
+
+    /// Returns the index of its hole.
+    fn add_chunk(&mut self, pool: &mut Pool, bytes: usize) -> Option<usize> {
+        let chunk = pool.take_pages(bytes.checked_next_multiple_of(PAGE)?.max(CHUNK))?.range;
+        for page in chunk.clone().step_by(PAGE) {
+            pool.tables.salt(page).store(0, Relaxed);
+        }
+        self.chunks.push(chunk.clone());
+        self.holes.push(chunk);
+        Some(self.holes.len() - 1)
+    }
+
+    /// Frees what is not marked.
+    pub fn sweep(&mut self, pool: &mut Pool) {
+        self.holes.clear();
+        self.chunks.retain(|chunk| {
+            let mut free = chunk.start;
+            pool.tables.for_each_marked(chunk.clone(), |object| {
+                if free < object.address() {
+                    self.holes.push(free..object.address());
+                }
+                free = object.address() + object.footprint();
+            });
+            if free == chunk.start {
+                pool.free_pages(chunk.clone());
+                return false;
+            }
+            self.holes.push(free..chunk.end);
+            true
+        });
+        self.holes.iter().for_each(|hole| pool.poison(hole.clone()));
+        self.holes.sort_unstable_by_key(Range::len);
+    }
+}

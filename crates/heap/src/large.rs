@@ -1,0 +1,101 @@
+//! Large objects. Each has a run of pages to itself and is never copied, but starts young and ages like any other.
+
+use ijen_abi::object::header;
+
+use crate::memory::{Block, PAGE};
+use crate::object::{OLD, Object};
+use crate::pool::Pool;
+use crate::tables::{Cards, space};
+
+/// The size is kept here because a dead object's class may be gone.
+#[derive(Clone, Copy)]
+struct Run {
+    object: Object,
+    bytes: usize,
+}
+
+impl Run {
+    fn free(self, pool: &mut Pool) {
+        pool.free_pages(self.object.address()..self.object.address() + self.bytes);
+    }
+}
+
+#[derive(Default)]
+pub struct LargeSpace {
+    young: Vec<Run>,
+    old: Vec<Run>,
+    /// The old arrays that are remembered card by card.
+    pub carded: Vec<Cards>,
+    pub young_bytes: usize,
+    /// Allocated since the last collection.
+    pub new_bytes: usize,
+}
+
+impl LargeSpace {
+    pub fn allocate(&mut self, pool: &mut Pool, bytes: usize) -> Option<Block> {
+        let block = pool.take_pages(bytes.checked_next_multiple_of(PAGE)?)?;
+        let (start, bytes) = (block.range.start, block.range.len());
+        pool.tables.set_space(start, space::YOUNG_LARGE);
+        pool.salt(start);
+        // SAFETY: the pages are this object's until it leaves the lists.
+        self.young.push(Run { object: unsafe { Object::at_address(start) }, bytes });
+        self.young_bytes += bytes;
+        self.new_bytes += bytes;
+        Some(block)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        self.young.iter().chain(&self.old).map(|run| run.object)
+    }
+
+    /// Ends a young collection, which has set `MOVED` in the survivors.
+    pub fn sweep_young(&mut self, pool: &mut Pool) {
+        for run in self.take_young(pool) {
+            let bits = run.object.header();
+            if bits & header::MOVED == 0 {
+                run.free(pool);
+                continue;
+            }
+            run.object.set_header(bits & !header::MOVED);
+            if bits & header::AGE == header::AGE {
+                self.add_old(run);
+            } else {
+                pool.tables.set_space(run.object.address(), space::YOUNG_LARGE);
+                self.young_bytes += run.bytes;
+                self.young.push(run);
+            }
+        }
+    }
+
+    /// Frees what is not marked. The rest is old, and refers to nothing young.
+    pub fn sweep_all(&mut self, pool: &mut Pool) {
+        for cards in self.carded.drain(..) {
+            cards.take_dirty(|_| ());
+        }
+        let mut runs = std::mem::take(&mut self.old);
+        runs.append(&mut self.take_young(pool));
+        for run in runs {
+            if pool.tables.is_marked(run.object.reference()) {
+                debug_assert_eq!(run.object.header() & OLD, OLD);
+                self.add_old(run);
+            } else {
+                run.free(pool);
+            }
+        }
+    }
+
+    fn take_young(&mut self, pool: &Pool) -> Vec<Run> {
+        for run in &self.young {
+            pool.tables.set_space(run.object.address(), space::OTHER);
+        }
+        (self.young_bytes, self.new_bytes) = (0, 0);
+        std::mem::take(&mut self.young)
+    }
+
+    fn add_old(&mut self, run: Run) {
+        if run.object.is_carded(run.object.shape()) {
+            self.carded.push(Cards(run.object));
+        }
+        self.old.push(run);
+    }
+}

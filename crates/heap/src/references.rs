@@ -1,0 +1,79 @@
+//! `java.lang.ref`: references are set aside while tracing, then settled from the strongest kind to the weakest.
+
+use std::mem::take;
+
+use ijen_abi::ObjRef;
+use ijen_abi::records::ShapeKind;
+
+use crate::object::Object;
+
+/// The live references whose referents have not been traced.
+#[derive(Default)]
+pub struct Discovered {
+    pub clears_soft: bool,
+    /// With the soft ones that are to be cleared.
+    weak: Vec<Object>,
+    finals: Vec<Object>,
+    phantom: Vec<Object>,
+}
+
+impl Discovered {
+    /// Sets a reference aside, or returns false if its referent is to be traced like any other field.
+    pub fn discover(&mut self, reference: Object, kind: ShapeKind) -> bool {
+        let list = match kind {
+            ShapeKind::SoftReference if self.clears_soft => &mut self.weak,
+            ShapeKind::WeakReference => &mut self.weak,
+            ShapeKind::FinalReference if reference.next_reference().get().is_null() => &mut self.finals,
+            ShapeKind::PhantomReference => &mut self.phantom,
+            _ => return false,
+        };
+        list.push(reference);
+        true
+    }
+}
+
+/// A collection whose strong tracing is done.
+pub trait Tracer {
+    fn discovered(&mut self) -> &mut Discovered;
+
+    fn has_reached(&self, object: ObjRef) -> bool;
+
+    /// Treats the referent as a strong field, and traces all that it reaches.
+    fn keep_referent(&mut self, reference: Object);
+}
+
+/// Returns the references to enqueue.
+pub fn process(tracer: &mut impl Tracer) -> Vec<ObjRef> {
+    let mut pending = Vec::new();
+    // Reviving objects can discover more references.
+    loop {
+        let weak = take(&mut tracer.discovered().weak);
+        clear_unreached(tracer, weak, &mut pending);
+        let finals = take(&mut tracer.discovered().finals);
+        if finals.is_empty() {
+            break;
+        }
+        // All are judged before any is revived: finalizable objects that reach each other are finalized together.
+        for reference in &finals {
+            if !tracer.has_reached(reference.referent().get()) {
+                reference.next_reference().set(reference.reference());
+                pending.push(reference.reference());
+            }
+        }
+        finals.into_iter().for_each(|reference| tracer.keep_referent(reference));
+    }
+    let phantom = take(&mut tracer.discovered().phantom);
+    clear_unreached(tracer, phantom, &mut pending);
+    pending
+}
+
+fn clear_unreached(tracer: &mut impl Tracer, references: Vec<Object>, pending: &mut Vec<ObjRef>) {
+    for reference in references {
+        if tracer.has_reached(reference.referent().get()) {
+            tracer.keep_referent(reference);
+        } else {
+            reference.referent().set(ObjRef::NULL);
+            pending.push(reference.reference());
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Which memory belongs to which generation, and allocation from the nursery.
+
+use std::ops::Range;
+
+use crate::immobile::ImmobileSpace;
+use crate::large::LargeSpace;
+use crate::memory::Block;
+use crate::object::Object;
+use crate::pool::Pool;
+use crate::tables::{REGION, space};
+
+pub struct Spaces {
+    pub pool: Pool,
+    /// The regions of new objects and survivors alike; the headers tell their ages.
+    pub young: Vec<usize>,
+    /// How many of them there may be before the next collection.
+    pub young_limit: usize,
+    /// What is left of the last young region.
+    pub eden: Block,
+    pub old: Vec<usize>,
+    /// What is left of the old region that promotion is filling.
+    pub promotion: Range<usize>,
+    pub large: LargeSpace,
+    pub immobile: ImmobileSpace,
+    /// The old objects, other than carded arrays, that may refer to young ones. There may be duplicates.
+    pub remembered: Vec<Object>,
+}
+
+pub const NO_EDEN: Block = Block { range: 0..0, is_zeroed: false };
+
+impl Spaces {
+    pub fn new(pool: Pool) -> Self {
+        Self {
+            pool,
+            young: Vec::new(),
+            young_limit: 0,
+            eden: NO_EDEN,
+            old: Vec::new(),
+            promotion: 0..0,
+            large: LargeSpace::default(),
+            immobile: ImmobileSpace::default(),
+            remembered: Vec::new(),
+        }
+    }
+
+    pub fn used(&self) -> usize {
+        self.pool.taken() - self.eden.range.len() - self.promotion.len()
+    }
+
+    pub fn young_region_bytes(&self) -> usize {
+        self.young.len() * REGION
+    }
+
+    pub fn old_bytes(&self) -> usize {
+        self.pool.taken() - self.young_region_bytes() - self.large.young_bytes
+    }
+
+    /// Takes `wanted` bytes of the nursery, or as few as `least` at the end of a region.
+    pub fn take_eden(&mut self, least: usize, wanted: usize) -> Option<Block> {
+        if self.eden.range.len() < least {
+            if self.young.len() >= self.young_limit || !self.pool.has_region() {
+                return None;
+            }
+            self.eden = self.pool.take_region(space::YOUNG);
+            self.young.push(self.eden.range.start);
+        }
+        let start = self.eden.range.start;
+        self.eden.range.start += wanted.min(self.eden.range.len());
+        Some(Block { range: start..self.eden.range.start, is_zeroed: self.eden.is_zeroed })
+    }
+
+    /// Takes back the unused end of a buffer, which is possible if nothing has been handed out after it.
+    pub fn return_to_eden(&mut self, unused: Range<usize>) -> bool {
+        let is_last = unused.end == self.eden.range.start;
+        if is_last {
+            self.eden.range.start = unused.start;
+        }
+        is_last
+    }
+
+    /// Whether the nursery could be copied even if all of it survived.
+    pub fn can_copy_young(&self) -> bool {
+        // Storing hashes can double the size of objects, and the end of each region may be wasted.
+        let worst_regions = self.young.len() * 5 / 2 + 2;
+        self.pool.headroom() >= self.young_region_bytes() && self.pool.free_regions() >= worst_regions
+    }
+}
