@@ -102,13 +102,17 @@ impl Plan {
 
     #[inline(always)]
     pub fn update_fields(&self, object: Object) {
-        object.for_each_reference(object.shape(), |offset| {
-            let target = object.slot(offset).get();
-            let moved = self.forward(target);
-            if moved != target {
-                object.slot(offset).set(moved);
-            }
-        });
+        object.for_each_reference(
+            object.shape(),
+            #[inline(always)]
+            |offset| {
+                let target = object.slot(offset).get();
+                let moved = self.forward(target);
+                if moved != target {
+                    object.slot(offset).set(moved);
+                }
+            },
+        );
     }
 
     /// Updates the marked objects of a range that stays where it is.

@@ -10,12 +10,12 @@ use ijen_abi::object::{ALIGNMENT, MAX_INLINE_ALLOCATION, header};
 use ijen_abi::records::ThreadRecord;
 use parking_lot::Mutex;
 
-use crate::memory::{Block, HUGE_PAGE, KIB, MIB, Mapping, PAGE, ReserveError};
+use crate::memory::{HUGE_PAGE, KIB, MIB, Mapping, PAGE, ReserveError};
 use crate::object::{OLD, Object, hash_offset, shape_of};
 use crate::policy::Policy;
 use crate::pool::Pool;
 use crate::spaces::Spaces;
-use crate::tables::{REGION, Tables, space};
+use crate::tables::{Tables, space};
 use crate::{Collection, Config, Outcome, Roots, Usage, full, young};
 
 const LEAST_MAX: usize = 2 * MIB;
@@ -101,8 +101,7 @@ impl Heap {
             if spaces.large.new_bytes > 0 && spaces.large.new_bytes.saturating_add(bytes) > policy.nursery {
                 return None;
             }
-            let block = spaces.large.allocate(&mut spaces.pool, bytes)?;
-            Block { range: block.range.start..block.range.start + bytes, ..block }
+            spaces.large.allocate(&mut spaces.pool, bytes)?
         } else if self.stress != 0 || !spaces.return_to_eden(unused.clone()) && unused.len() > TOLERATED_WASTE {
             spaces.take_eden(bytes, bytes)?
         } else {
@@ -118,11 +117,16 @@ impl Heap {
         Some(ObjRef::from_address(range.start))
     }
 
-    /// As [`Self::allocate`], for an object that is old from birth and never moves. It may not be a carded array.
+    /// As [`Self::allocate`], for an object that is old from birth and never moves.
     pub fn allocate_immobile(&self, bytes: usize) -> Option<ObjRef> {
         debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));
         let spaces = &mut self.state.lock().spaces;
-        Some(ObjRef::from_address(spaces.immobile.allocate(&mut spaces.pool, bytes)?.into_zeroed().start))
+        let block = if bytes > MAX_INLINE_ALLOCATION {
+            spaces.large.allocate_old(&mut spaces.pool, bytes)
+        } else {
+            spaces.immobile.allocate(&mut spaces.pool, bytes)
+        };
+        Some(ObjRef::from_address(block?.into_zeroed().start))
     }
 
     /// # Safety
@@ -177,12 +181,14 @@ impl Heap {
     pub unsafe fn collect(&self, kind: Collection, needed_bytes: usize, roots: &mut impl Roots) -> Outcome {
         let mut state = self.state.lock();
         let State { spaces, policy, .. } = &mut *state;
+        spaces.large.admit_born_old();
         let large_demand = spaces.large.new_bytes;
         let mut outcome = Outcome { was_full: true, pending_references: Vec::new() };
         if kind == Collection::Young && !policy.is_full_due(spaces) {
             let start = Instant::now();
-            outcome.pending_references = young::collect(spaces, policy.tenuring(spaces), roots);
-            policy.after_young(spaces, start.elapsed());
+            let (pending, survival) = young::collect(spaces, policy.tenuring(spaces), roots);
+            policy.after_young(survival, start.elapsed());
+            outcome.pending_references = pending;
             outcome.was_full = !has_room(&mut spaces.pool, needed_bytes);
         }
         if outcome.was_full {
@@ -249,7 +255,6 @@ fn has_room(pool: &mut Pool, bytes: usize) -> bool {
     if bytes <= MAX_INLINE_ALLOCATION {
         return pool.has_region();
     }
-    const { assert!(MAX_INLINE_ALLOCATION < REGION) };
     bytes.checked_next_multiple_of(PAGE).is_some_and(|bytes| pool.has_pages(bytes))
 }
 

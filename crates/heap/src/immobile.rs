@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::memory::{Block, KIB, PAGE};
+use ijen_abi::object::MAX_INLINE_ALLOCATION;
+
+use crate::memory::{Block, PAGE};
 use crate::pool::Pool;
 
-const CHUNK: usize = 32 * KIB;
+const CHUNK: usize = MAX_INLINE_ALLOCATION;
 /// How many holes an allocation tries before it takes a new chunk.
 const PROBES: usize = 8;
 
@@ -22,7 +24,7 @@ impl ImmobileSpace {
         let fits = |hole: &Range<usize>| hole.len() >= bytes;
         let index = match self.holes.iter().rev().take(PROBES).position(fits) {
             Some(from_end) => self.holes.len() - 1 - from_end,
-            None => self.add_chunk(pool, bytes).or_else(|| self.holes.iter().position(fits))?,
+            None => self.add_chunk(pool).or_else(|| self.holes.iter().position(fits))?,
         };
         let start = self.holes[index].start;
         self.holes[index].start += bytes;
@@ -33,8 +35,8 @@ impl ImmobileSpace {
     }
 
     /// Returns the index of its hole.
-    fn add_chunk(&mut self, pool: &mut Pool, bytes: usize) -> Option<usize> {
-        let chunk = pool.take_pages(bytes.checked_next_multiple_of(PAGE)?.max(CHUNK))?.range;
+    fn add_chunk(&mut self, pool: &mut Pool) -> Option<usize> {
+        let chunk = pool.take_pages(CHUNK)?.range;
         for page in chunk.clone().step_by(PAGE) {
             pool.tables.salt(page).store(0, Relaxed);
         }

@@ -1,5 +1,7 @@
 //! Large objects. Each has a run of pages to itself and is never copied, but starts young and ages like any other.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ijen_abi::object::header;
 
 use crate::memory::{Block, PAGE};
@@ -15,6 +17,14 @@ struct Run {
 }
 
 impl Run {
+    fn allocate(pool: &mut Pool, bytes: usize) -> Option<(Self, Block)> {
+        let pages = pool.take_pages(bytes.checked_next_multiple_of(PAGE)?)?;
+        let start = pages.range.start;
+        // SAFETY: the pages are this object's until the run is freed.
+        let run = Self { object: unsafe { Object::at_address(start) }, bytes: pages.range.len() };
+        Some((run, Block { range: start..start + bytes, ..pages }))
+    }
+
     fn free(self, pool: &mut Pool) {
         pool.free_pages(self.object.address()..self.object.address() + self.bytes);
     }
@@ -24,6 +34,8 @@ impl Run {
 pub struct LargeSpace {
     young: Vec<Run>,
     old: Vec<Run>,
+    /// Old from birth, and not yet looked at because their headers are written after allocation.
+    born_old: Vec<Run>,
     /// The old arrays that are remembered card by card.
     pub carded: Vec<Cards>,
     pub young_bytes: usize,
@@ -33,19 +45,31 @@ pub struct LargeSpace {
 
 impl LargeSpace {
     pub fn allocate(&mut self, pool: &mut Pool, bytes: usize) -> Option<Block> {
-        let block = pool.take_pages(bytes.checked_next_multiple_of(PAGE)?)?;
-        let (start, bytes) = (block.range.start, block.range.len());
-        pool.tables.set_space(start, space::YOUNG_LARGE);
-        pool.salt(start);
-        // SAFETY: the pages are this object's until it leaves the lists.
-        self.young.push(Run { object: unsafe { Object::at_address(start) }, bytes });
-        self.young_bytes += bytes;
-        self.new_bytes += bytes;
+        let (run, block) = Run::allocate(pool, bytes)?;
+        pool.tables.set_space(block.range.start, space::YOUNG_LARGE);
+        pool.salt(block.range.start);
+        self.young.push(run);
+        self.young_bytes += run.bytes;
+        self.new_bytes += run.bytes;
         Some(block)
     }
 
+    pub fn allocate_old(&mut self, pool: &mut Pool, bytes: usize) -> Option<Block> {
+        let (run, block) = Run::allocate(pool, bytes)?;
+        pool.tables.salt(block.range.start).store(0, Relaxed);
+        self.born_old.push(run);
+        Some(block)
+    }
+
+    /// Begins any collection.
+    pub fn admit_born_old(&mut self) {
+        while let Some(run) = self.born_old.pop() {
+            self.add_old(run);
+        }
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = Object> {
-        self.young.iter().chain(&self.old).map(|run| run.object)
+        self.young.iter().chain(&self.old).chain(&self.born_old).map(|run| run.object)
     }
 
     /// Ends a young collection, which has set `MOVED` in the survivors.

@@ -205,14 +205,18 @@ impl Object {
     #[inline(always)]
     pub fn for_each_reference(self, shape: &Shape, mut visit: impl FnMut(usize)) {
         let run = match shape.kind {
-            ShapeKind::Instance => return for_each_field(shape, visit),
+            ShapeKind::Instance => 0..0,
             ShapeKind::PrimitiveArray => return,
-            ShapeKind::ReferenceArray => return for_each_in(self.elements(), visit),
+            ShapeKind::ReferenceArray => self.elements(),
             ShapeKind::Mirror => self.statics(shape),
             _ => REFERENT as usize..REFERENT as usize + SLOT,
         };
-        for_each_in(run, &mut visit);
-        for_each_field(shape, visit);
+        for index in 0..run.len() / SLOT {
+            visit(run.start + index * SLOT);
+        }
+        if shape.kind != ShapeKind::ReferenceArray {
+            for_each_field(shape, visit);
+        }
     }
 }
 

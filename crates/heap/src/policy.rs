@@ -9,11 +9,11 @@ use crate::Config;
 use crate::memory::MIB;
 use crate::spaces::Spaces;
 use crate::tables::REGION;
-use crate::young::Tenuring;
+use crate::young::{Survival, Tenuring};
 
 const LEAST_NURSERY: usize = 2 * MIB;
-/// The nursery may be this large, plus half the old space.
-const NURSERY_ALLOWANCE: usize = 64 * MIB;
+/// The nursery may be this large, plus half the live data.
+const NURSERY_ALLOWANCE: usize = 48 * MIB;
 const LEAST_OLD_GROWTH: usize = 12 * MIB;
 /// The share of time in full collections above which the old space gets more room.
 const FULL_SHARE: f64 = 0.05;
@@ -27,6 +27,9 @@ pub struct Policy {
     /// After the last full collection.
     live: usize,
     young_since_full: usize,
+    kept_young: usize,
+    /// Whether most of what was kept young survived again, so that copying it twice was wasted.
+    is_ageing_futile: bool,
     /// Decaying sums, in seconds.
     young_pauses: f64,
     young_periods: f64,
@@ -43,12 +46,14 @@ impl Policy {
             old_limit: 0,
             live: 0,
             young_since_full: 0,
+            kept_young: 0,
+            is_ageing_futile: false,
             young_pauses: 0.0,
             young_periods: 0.0,
             last_collection: now,
             last_full: now,
         };
-        policy.resize_nursery(0, 0);
+        policy.resize_nursery(0);
         policy.limit_old(0);
         policy
     }
@@ -64,12 +69,18 @@ impl Policy {
     }
 
     pub fn tenuring(&self, spaces: &Spaces) -> Tenuring {
-        Tenuring { survivor_regions: (self.nursery.min(spaces.young_region_bytes()) / 3).div_ceil(REGION) }
+        // A sample goes on ageing, to show when that pays again.
+        let share = if self.is_ageing_futile { 64 } else { 3 };
+        Tenuring { survivor_regions: (self.nursery.min(spaces.young_region_bytes()) / share).div_ceil(REGION) }
     }
 
-    pub fn after_young(&mut self, spaces: &Spaces, pause: Duration) {
+    pub fn after_young(&mut self, survival: Survival, pause: Duration) {
         let now = Instant::now();
         self.young_since_full += 1;
+        if self.kept_young > 0 {
+            self.is_ageing_futile = survival.again > self.kept_young / 2;
+        }
+        self.kept_young = survival.kept_young;
         self.young_pauses = self.young_pauses * DECAY + pause.as_secs_f64();
         self.young_periods = self.young_periods * DECAY + (now - self.last_collection).as_secs_f64();
         self.last_collection = now;
@@ -81,9 +92,9 @@ impl Policy {
         let share = self.young_pauses / self.young_periods;
         let before = self.nursery;
         if share > tolerated {
-            self.resize_nursery(before * 2, spaces.old_bytes());
+            self.resize_nursery(before * 2);
         } else if share < tolerated / 8.0 {
-            self.resize_nursery(before - before / 8, spaces.old_bytes());
+            self.resize_nursery(before - before / 8);
         }
         // A nursery twice the size is collected half as often.
         self.young_pauses *= before as f64 / self.nursery as f64;
@@ -93,18 +104,18 @@ impl Policy {
         let now = Instant::now();
         let share = pause.as_secs_f64() / (now - self.last_full).as_secs_f64();
         (self.last_full, self.last_collection, self.young_since_full) = (now, now, 0);
-        self.live = spaces.used();
+        (self.live, self.kept_young) = (spaces.used(), 0);
         self.limit_old(if share > FULL_SHARE { self.live + self.nursery / 2 } else { self.live / 2 });
-        self.resize_nursery(self.nursery, self.live);
+        self.resize_nursery(self.nursery);
     }
 
     pub fn shrink_nursery(&mut self) {
-        self.resize_nursery(0, 0);
+        self.resize_nursery(0);
     }
 
-    fn resize_nursery(&mut self, wanted: usize, old_bytes: usize) {
+    fn resize_nursery(&mut self, wanted: usize) {
         let least = LEAST_NURSERY.max(self.config.initial_bytes / 4);
-        let bytes = wanted.min(NURSERY_ALLOWANCE + old_bytes / 2).max(least).min(self.config.max_bytes / 3);
+        let bytes = wanted.min(NURSERY_ALLOWANCE + self.live / 2).max(least).min(self.config.max_bytes / 3);
         self.nursery = bytes.next_multiple_of(REGION);
     }
 

@@ -31,8 +31,16 @@ pub struct Tenuring {
     pub survivor_regions: usize,
 }
 
-/// Returns the references to enqueue. Requires [`Spaces::can_copy_young`].
-pub fn collect(spaces: &mut Spaces, tenuring: Tenuring, roots: &mut impl Roots) -> Vec<ObjRef> {
+/// The bytes that a collection copied.
+#[derive(Clone, Copy)]
+pub struct Survival {
+    pub kept_young: usize,
+    /// Of the objects that an earlier collection had kept young.
+    pub again: usize,
+}
+
+/// Returns the references to enqueue too. Requires [`Spaces::can_copy_young`].
+pub fn collect(spaces: &mut Spaces, tenuring: Tenuring, roots: &mut impl Roots) -> (Vec<ObjRef>, Survival) {
     let evacuated = take(&mut spaces.young);
     let unused = replace(&mut spaces.eden, NO_EDEN).range;
     let mut copier = Copier {
@@ -42,6 +50,7 @@ pub fn collect(spaces: &mut Spaces, tenuring: Tenuring, roots: &mut impl Roots) 
         promotion: spaces.promotion.clone(),
         tenuring_age: TENURING_AGE,
         survivor_regions: tenuring.survivor_regions,
+        bytes_by_age: [0; _],
         large: Vec::new(),
         discovered: Discovered::default(),
         spaces,
@@ -54,7 +63,9 @@ pub fn collect(spaces: &mut Spaces, tenuring: Tenuring, roots: &mut impl Roots) 
     let pending = references::process(&mut copier);
     roots.visit_weak(false, &mut |slot| *slot = copier.survivor_of(*slot).unwrap_or(ObjRef::NULL));
 
-    let Copier { survivor, promotion, .. } = copier;
+    let Copier { survivor, promotion, bytes_by_age, .. } = copier;
+    let survival =
+        Survival { kept_young: spaces.young_region_bytes() - survivor.len(), again: bytes_by_age[1..].iter().sum() };
     spaces.promotion = promotion;
     spaces.eden = Block { range: survivor, is_zeroed: false };
     for &region in &spaces.young {
@@ -65,7 +76,7 @@ pub fn collect(spaces: &mut Spaces, tenuring: Tenuring, roots: &mut impl Roots) 
         spaces.pool.free_region(region, used);
     }
     spaces.large.sweep_young(&mut spaces.pool);
-    pending
+    (pending, survival)
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +96,7 @@ struct Copier<'a> {
     promotion: Range<usize>,
     tenuring_age: u32,
     survivor_regions: usize,
+    bytes_by_age: [usize; 4],
     /// Large objects that have been reached and not yet scanned.
     large: Vec<Object>,
     discovered: Discovered,
@@ -188,6 +200,7 @@ impl Copier<'_> {
         let is_hashed = bits & header::HASHED != 0;
         let size = if is_hashed { object::size_with_hash(end) } else { object::aligned(end) };
 
+        self.bytes_by_age[((bits & header::AGE) >> header::AGE_SHIFT) as usize] += size;
         let is_young = bits & header::AGE < self.tenuring_age
             && (self.survivor.start + size + STEP <= self.survivor.end || self.refill_survivor());
         if !is_young && self.promotion.start + size + STEP > self.promotion.end {
