@@ -61,6 +61,9 @@ pub fn shape_of(bits: u32) -> &'static Shape {
 pub struct Slot(usize);
 
 impl Slot {
+    /// A filler that is never accessed.
+    pub const NONE: Self = Self(0);
+
     #[inline(always)]
     pub fn address(self) -> usize {
         self.0

@@ -1,8 +1,9 @@
 //! The young collection: copies what is reachable out of the nursery, depth first, so that an object's children end
 //! up beside it.
 //!
-//! The unit of work is an [`Edge`], a slot that still names an uncopied object. Its target is prefetched when the edge
-//! is pushed. An old object whose edge ends up at a young survivor is remembered for the next collection.
+//! The unit of work is an [`Edge`], a slot that still names an uncopied object. If it leads far from the last
+//! object copied, it waits in a short queue while its target is prefetched. An old object whose edge ends up at a young
+//! survivor is remembered for the next collection.
 
 use std::mem::{replace, take};
 use std::ops::Range;
@@ -23,8 +24,11 @@ const STEP: usize = 32;
 const ONE_YEAR: u32 = 1 << header::AGE_SHIFT;
 /// An object of this age is promoted the next time that it survives.
 const TENURING_AGE: u32 = 2 * ONE_YEAR;
-/// How many edges from old objects are gathered before they are followed, to give their prefetches time.
-const BATCH: usize = 64;
+/// How many edges from roots and old objects are gathered before they are followed, to keep the queue full.
+const BATCH: usize = 512;
+const WAITING: usize = 16;
+/// In words.
+const NEAR: u32 = 128;
 
 pub struct Tenuring {
     /// Survivors that do not fit in this many regions are promoted early.
@@ -87,6 +91,10 @@ struct Edge {
     old_holder: ObjRef,
 }
 
+impl Edge {
+    const NONE: Self = Self { slot: Slot::NONE, target: ObjRef::NULL, old_holder: ObjRef::NULL };
+}
+
 /// One worker's state.
 struct Copier<'a> {
     tables: Tables,
@@ -141,7 +149,6 @@ impl Copier<'_> {
     fn push(&mut self, original: Object, copy: Object, offset: usize, old_holder: ObjRef) {
         let target = original.slot(offset).get();
         if self.tables.space(target) >= space::YOUNG_LARGE {
-            prefetch(target.address());
             self.edges.push(Edge { slot: copy.slot(offset), target, old_holder });
         }
     }
@@ -172,7 +179,30 @@ impl Copier<'_> {
 
     #[inline(never)]
     fn drain_edges(&mut self) {
-        while let Some(edge) = self.edges.pop() {
+        let mut waiting = [Edge::NONE; WAITING];
+        let (mut head, mut tail, mut last) = (0, 0, 0);
+        loop {
+            let popped = self.edges.pop();
+            let edge = match popped {
+                Some(edge) if edge.target.0.abs_diff(last) < NEAR => edge,
+                _ => {
+                    if let Some(edge) = popped {
+                        // An object often comes just before or after the ones that it refers to.
+                        prefetch(edge.target.address() - STEP);
+                        prefetch(edge.target.address() + STEP);
+                        waiting[tail % WAITING] = edge;
+                        tail += 1;
+                        if tail - head < WAITING {
+                            continue;
+                        }
+                    } else if head == tail {
+                        return;
+                    }
+                    head += 1;
+                    waiting[(head - 1) % WAITING]
+                }
+            };
+            last = edge.target.0;
             let (copy, is_young) = self.forward(edge.target);
             edge.slot.set(copy);
             if is_young && !edge.old_holder.is_null() {
