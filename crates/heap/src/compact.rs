@@ -11,8 +11,8 @@ use std::ops::Range;
 use ijen_abi::ObjRef;
 use ijen_abi::object::{ALIGNMENT, header};
 
-use crate::memory::{Mapping, prefetch};
-use crate::object::{self, Object};
+use crate::memory::{Mapping, prefer_huge_pages, prefetch};
+use crate::object::{self, Object, SLOT, Slot, for_each_in};
 use crate::tables::{MARK_SPAN, REGION, Tables, mark_bit};
 
 const SPANS: usize = REGION / MARK_SPAN;
@@ -52,7 +52,10 @@ impl Plan {
         let mut storage = Mapping::new(None, count * size_of::<Span>())
             .map_or_else(|_| Storage::Allocated(vec![Span::default(); count]), Storage::Mapped);
         let spans = match &mut storage {
-            Storage::Mapped(mapping) => mapping.range().start as *mut Span,
+            Storage::Mapped(mapping) => {
+                prefer_huge_pages(mapping.range());
+                mapping.range().start as *mut Span
+            }
             Storage::Allocated(spans) => spans.as_mut_ptr(),
         };
         let first_region = moving.first().map_or(0, |first| first / REGION);
@@ -84,41 +87,58 @@ impl Plan {
         plan
     }
 
+    /// The span of an object in a moving region.
+    #[inline(always)]
+    fn span(&self, address: usize) -> Option<&Span> {
+        let first = *self.first_spans.get((address / REGION).wrapping_sub(self.first_region))?;
+        // SAFETY: there are `SPANS` for each moving region.
+        (first != STAYS).then(|| unsafe { &*self.spans.add(first as usize + address % REGION / MARK_SPAN) })
+    }
+
     /// The new address of a marked object, or null for null.
     #[inline(always)]
     pub fn forward(&self, reference: ObjRef) -> ObjRef {
-        let address = reference.address();
-        match self.first_spans.get((address / REGION).wrapping_sub(self.first_region)) {
-            None | Some(&STAYS) => reference,
-            Some(&first) => {
-                // SAFETY: there are `SPANS` for each moving region.
-                let span = unsafe { *self.spans.add(first as usize + address % REGION / MARK_SPAN) };
-                let before = mark_bit(address) - 1;
-                let growth = if span.grown == 0 { 0 } else { count_growth(span.grown & before) };
-                ObjRef(span.destination + (span.live & before).count_ones() + growth)
-            }
-        }
+        let Some(&span) = self.span(reference.address()) else { return reference };
+        let before = mark_bit(reference.address()) - 1;
+        let growth = if span.grown == 0 { 0 } else { count_growth(span.grown & before) };
+        ObjRef(span.destination + (span.live & before).count_ones() + growth)
     }
 
     #[inline(always)]
-    pub fn update_fields(&self, object: Object) {
+    fn update(&self, slot: Slot) {
+        let moved = self.forward(slot.get());
+        if moved != slot.get() {
+            slot.set(moved);
+        }
+    }
+
+    pub fn update_large(&self, object: Object) {
+        const LOOKAHEAD: usize = 16 * SLOT;
+        if !object.is_carded(object.shape()) {
+            return self.update_fields(object);
+        }
+        let elements = object.elements();
+        for_each_in(elements.clone(), |offset| {
+            let later = object.slot((offset + LOOKAHEAD).min(elements.end - SLOT)).get();
+            if let Some(span) = self.span(later.address()) {
+                prefetch(std::ptr::from_ref(span) as usize);
+            }
+            self.update(object.slot(offset));
+        });
+    }
+
+    #[inline(always)]
+    fn update_fields(&self, object: Object) {
         object.for_each_reference(
             object.shape(),
             #[inline(always)]
-            |offset| {
-                let target = object.slot(offset).get();
-                let moved = self.forward(target);
-                if moved != target {
-                    object.slot(offset).set(moved);
-                }
-            },
+            |offset| self.update(object.slot(offset)),
         );
     }
 
     /// Updates the marked objects of a range that stays where it is.
     pub fn update_range(&self, range: Range<usize>) {
         self.tables.for_each_marked(range, |object| {
-            prefetch(object.address() + MARK_SPAN);
             self.update_fields(object);
         });
     }
@@ -126,7 +146,6 @@ impl Plan {
     /// Updates and moves the objects of a region. All the moving regions before it have been done.
     pub fn slide(&self, region: usize) {
         self.tables.for_each_marked(region..region + REGION, |object| {
-            prefetch(object.address() + MARK_SPAN);
             self.update_fields(object);
             // SAFETY: the plan keeps this place for the object.
             let moved = unsafe { Object::at(self.forward(object.reference())) };
@@ -155,7 +174,6 @@ fn lay_out(tables: Tables, start: usize, destination: usize) -> (Span, usize) {
     let mut span = Span { live: 0, grown: 0, destination: ObjRef::from_address(destination).0 };
     let mut free = destination;
     tables.for_each_marked(start..start + MARK_SPAN, |object| {
-        prefetch(object.address() + 2 * MARK_SPAN);
         let (first, size) = (mark_bit(object.address()), object.footprint());
         span.live |= first.unbounded_shl((size / ALIGNMENT) as u32).wrapping_sub(first);
         if object::must_store_hash(object.header())

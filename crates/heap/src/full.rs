@@ -43,7 +43,7 @@ pub fn collect(spaces: &mut Spaces, clears_soft: bool, needed_bytes: usize, root
     if !moving.is_empty() {
         staying.iter().for_each(|&region| plan.update_range(region..region + REGION));
         spaces.immobile.chunks.iter().for_each(|chunk| plan.update_range(chunk.clone()));
-        spaces.large.objects().for_each(|object| plan.update_fields(object));
+        spaces.large.objects().for_each(|object| plan.update_large(object));
         moving.iter().for_each(|&region| plan.slide(region));
         roots.visit_strong(true, &mut |slot| *slot = plan.forward(*slot));
         pending.iter_mut().for_each(|reference| *reference = plan.forward(*reference));

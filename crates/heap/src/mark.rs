@@ -10,12 +10,12 @@ use ijen_abi::ObjRef;
 use ijen_abi::object::{REFERENT, header};
 use ijen_abi::records::{Shape, ShapeKind};
 
-use crate::memory::{PAGE, prefetch};
+use crate::memory::{CACHE_LINE, PAGE, prefetch};
 use crate::object::{self, OLD, Object, for_each_field, for_each_in, shape_of};
 use crate::references::{Discovered, Tracer};
 use crate::tables::{REGION, Tables};
 
-const QUEUE: usize = 8;
+const QUEUE: usize = 16;
 
 /// One worker's state.
 pub struct Marker {
@@ -75,6 +75,7 @@ impl Marker {
                 && let Some(target) = self.stack.pop()
             {
                 prefetch(target.address());
+                prefetch(target.address() + CACHE_LINE / 2);
                 queue[tail % QUEUE] = target;
                 tail += 1;
             }

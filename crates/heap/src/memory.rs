@@ -5,6 +5,7 @@ use std::ops::Range;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
+pub const CACHE_LINE: usize = 64;
 pub const PAGE: usize = 4 * KIB;
 pub const HUGE_PAGE: usize = 2 * MIB;
 

@@ -15,8 +15,8 @@ const LEAST_NURSERY: usize = 2 * MIB;
 /// The nursery may be this large, plus half the live data.
 const NURSERY_ALLOWANCE: usize = 48 * MIB;
 const LEAST_OLD_GROWTH: usize = 12 * MIB;
-/// The share of time in full collections above which the old space gets more room.
-const FULL_SHARE: f64 = 0.05;
+/// When full collections take a tenth of the time, the old space may grow by as much as is live.
+const GROWTH_PER_SHARE: f64 = 10.0;
 /// How much of the past the measure of young collections keeps at each one.
 const DECAY: f64 = 0.6;
 
@@ -105,7 +105,7 @@ impl Policy {
         let share = pause.as_secs_f64() / (now - self.last_full).as_secs_f64();
         (self.last_full, self.last_collection, self.young_since_full) = (now, now, 0);
         (self.live, self.kept_young) = (spaces.used(), 0);
-        self.limit_old(if share > FULL_SHARE { self.live + self.nursery / 2 } else { self.live / 2 });
+        self.limit_old((self.live as f64 * (share * GROWTH_PER_SHARE).clamp(0.5, 1.5)) as usize + self.nursery / 2);
         self.resize_nursery(self.nursery);
     }
 

@@ -7,7 +7,7 @@ use ijen_abi::ObjRef;
 use ijen_abi::address::{CARD_DIRTY, CARD_SHIFT, CARDS, HEAP};
 use ijen_abi::object::{ALIGNMENT, REFERENCE_SHIFT, header};
 
-use crate::memory::{self, Mapping, PAGE, ReserveError};
+use crate::memory::{self, CACHE_LINE, Mapping, PAGE, ReserveError};
 use crate::object::Object;
 
 pub const REGION_SHIFT: u32 = 18;
@@ -126,6 +126,10 @@ impl Tables {
     pub fn for_each_marked(&self, range: Range<usize>, mut visit: impl FnMut(Object)) {
         for span in range.step_by(MARK_SPAN) {
             let mut bits = self.marks(span);
+            if bits != 0 {
+                let ahead = span + 4 * MARK_SPAN;
+                (0..MARK_SPAN / CACHE_LINE).for_each(|line| memory::prefetch(ahead + line * CACHE_LINE));
+            }
             while bits != 0 {
                 // SAFETY: only objects are marked.
                 visit(unsafe { Object::at_address(span + bits.trailing_zeros() as usize * ALIGNMENT) });

@@ -14,7 +14,7 @@ use ijen_abi::records::{Shape, ShapeKind};
 
 use crate::Roots;
 use crate::memory::{Block, prefetch};
-use crate::object::{self, OLD, Object, Slot, for_each_field, for_each_in, shape_of};
+use crate::object::{self, OLD, Object, SLOT, Slot, for_each_field, for_each_in, shape_of};
 use crate::references::{self, Discovered, Tracer};
 use crate::spaces::{NO_EDEN, Spaces};
 use crate::tables::{CARD, Cards, REGION, Tables, region_of, space};
@@ -128,7 +128,17 @@ impl Copier<'_> {
 
     #[inline(always)]
     fn trace_elements(&mut self, array: Object, offsets: Range<usize>, old_holder: ObjRef) {
-        for_each_in(offsets, |offset| self.push(array, array, offset, old_holder));
+        // Which elements are young is unpredictable, so each is written and only those are kept: no branch.
+        let (tables, length, mut kept) = (self.tables, self.edges.len(), 0);
+        self.edges.reserve(offsets.len() / SLOT);
+        let spare = self.edges.spare_capacity_mut();
+        for_each_in(offsets, |offset| {
+            let slot = array.slot(offset);
+            spare[kept].write(Edge { slot, target: slot.get(), old_holder });
+            kept += usize::from(tables.space(slot.get()) >= space::YOUNG_LARGE);
+        });
+        // SAFETY: that many were written.
+        unsafe { self.edges.set_len(length + kept) };
         self.drain_batch();
     }
 

@@ -10,8 +10,6 @@ use ijen_heap::{Collection, object_size};
 use crate::mock::{MIB, Random, Vm, define, element, load, set_word, shape, word};
 use crate::{FULL, hash};
 
-const ROOTS: u32 = 200;
-
 #[derive(Default)]
 struct Shadow {
     size: usize,
@@ -38,7 +36,7 @@ struct Graph {
 }
 
 impl Graph {
-    fn new(vm: Vm, seed: u64) -> Self {
+    fn new(vm: Vm, roots: u32, seed: u64) -> Self {
         static FAR_FIELDS: [u64; 1] = [0b111];
         let wide = Shape { more_references: FAR_FIELDS.as_ptr(), ..shape(ShapeKind::Instance, 272, 3 << 62) };
         let mut instances = vec![(define(wide), 272, (248, 5))];
@@ -55,7 +53,7 @@ impl Graph {
             objects: define(shape(ShapeKind::ReferenceArray, 0, 0)),
             mirrors: define(shape(ShapeKind::Mirror, 24, 1 << 5)),
         };
-        for _ in 0..ROOTS {
+        for _ in 0..roots {
             let (object, id) = graph.create();
             graph.vm.root(object);
             graph.roots.push(id);
@@ -108,7 +106,7 @@ impl Graph {
 
     /// An object a few random steps from a root.
     fn pick(&mut self) -> (ObjRef, usize) {
-        let root = self.random.below(ROOTS) as usize;
+        let root = self.random.below(self.roots.len() as u32) as usize;
         let (mut object, mut id) = (self.vm.roots.strong[root], self.roots[root]);
         for _ in 0..self.random.below(6) {
             let edges = &self.shadows[id].edges;
@@ -123,7 +121,7 @@ impl Graph {
         let (object, id) = if self.random.below(3) == 0 { self.pick() } else { self.create() };
         match self.random.below(100) {
             0..2 => {
-                let root = self.random.below(ROOTS) as usize;
+                let root = self.random.below(self.roots.len() as u32) as usize;
                 (self.vm.roots.strong[root], self.roots[root]) = (object, id);
                 return;
             }
@@ -186,18 +184,18 @@ impl Graph {
 
 #[test]
 fn graph_survives_in_a_roomy_heap() {
-    Graph::new(Vm::new(256 * MIB, 0), 0x1234_5678_9ABC).run(100, 10_000);
+    Graph::new(Vm::new(256 * MIB, 0), 20_000, 0x1234_5678_9ABC).run(25, 60_000);
 }
 
 #[test]
 fn graph_survives_in_a_small_heap() {
-    Graph::new(Vm::new(6 * MIB, 0), 0xFEED_F00D_1234).run(100, 8_000);
+    Graph::new(Vm::new(6 * MIB, 0), 2_000, 0xFEED_F00D_1234).run(60, 8_000);
 }
 
 #[test]
 fn graph_survives_stress() {
     let mut vm = Vm::new(32 * MIB, 3);
     vm.verifies = false;
-    let vm = Graph::new(vm, 0xABCD_EF01_2345).run(100, 1_000);
+    let vm = Graph::new(vm, 200, 0xABCD_EF01_2345).run(100, 1_000);
     assert!(vm.heap.collections() > 5_000);
 }
