@@ -1,3 +1,56 @@
-//! A Java Virtual Machine.
+//! The `ijen` command.
 
-fn main() {}
+mod command_line;
+mod launch;
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use command_line::{Context, HELP, Request};
+use ijen_locate::Jdk;
+use ijen_runtime::Options;
+use launch::{Launch, Stream};
+
+fn main() -> ExitCode {
+    let mut context = Context { variable: &|name| env::var_os(name), note: &mut |note| print(Stream::Err, note) };
+    let command_line = match command_line::parse(env::args_os().skip(1).collect(), &mut context) {
+        Ok(command_line) => command_line,
+        Err(error) => return fail(error.stream(), error),
+    };
+    let find_jdk = || Jdk::find(command_line.jdk.as_deref());
+    let outcome = match command_line.request {
+        Request::Help(stream) => Ok(succeed(stream, HELP.trim_end())),
+        Request::FullVersion(stream) => find_jdk().map(|Jdk { version, .. }| match stream {
+            Stream::Out => succeed(stream, format_args!("openjdk {version}")),
+            Stream::Err => succeed(stream, format_args!("openjdk full version \"{version}\"")),
+        }),
+        Request::Run { options, launch } => {
+            find_jdk().map(|jdk| run(options, Launch { java_home: jdk.home, ..*launch }))
+        }
+    };
+    outcome.unwrap_or_else(|error| fail(Stream::Err, format_args!("Error: {error}")))
+}
+
+fn run(_options: Options, _launch: Launch) -> ExitCode {
+    fail(Stream::Err, "Error: running Java code is not written yet")
+}
+
+/// Prints a line. A closed stream is no reason to stop.
+fn print(stream: Stream, line: impl Display) {
+    let _ = match stream {
+        Stream::Out => writeln!(io::stdout(), "{line}"),
+        Stream::Err => writeln!(io::stderr(), "{line}"),
+    };
+}
+
+fn succeed(stream: Stream, line: impl Display) -> ExitCode {
+    print(stream, line);
+    ExitCode::SUCCESS
+}
+
+fn fail(stream: Stream, line: impl Display) -> ExitCode {
+    print(stream, line);
+    ExitCode::FAILURE
+}

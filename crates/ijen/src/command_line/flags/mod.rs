@@ -1,0 +1,93 @@
+//! `-XX` flags. The text files list those that HotSpot 25 accepts, so that its command lines work unchanged.
+
+use ijen_runtime::{CompileAction, CompileCommand};
+
+/// Flags of Ijen's own.
+const OWN_BOOLEANS: &str = "PerfMap";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Boolean(bool),
+    Integer(i128),
+    Real(f64),
+    Text(&'a str),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum FlagError {
+    Unknown(String),
+    Invalid(String),
+}
+
+/// Reads what follows `-XX:` as a name and a value of that flag's type.
+pub fn parse(flag: &str) -> Result<(&str, Value<'_>), FlagError> {
+    let unsigned = flag.strip_prefix(['+', '-']).unwrap_or(flag);
+    let has_sign = unsigned.len() < flag.len();
+    let (name, text) = unsigned.split_once('=').map_or((unsigned, None), |(name, text)| (name, Some(text)));
+    let name = name.strip_suffix(':').unwrap_or(name);
+    let is_in = |list: &str| list.split_ascii_whitespace().any(|known| known == name);
+    let invalid = |problem| FlagError::Invalid(format!("{problem} VM option '{unsigned}'"));
+
+    let value = if is_in(OWN_BOOLEANS) || is_in(include_str!("boolean.txt")) {
+        if !has_sign {
+            return Err(invalid("Missing +/- setting for"));
+        }
+        text.is_none().then_some(Value::Boolean(flag.starts_with('+')))
+    } else {
+        let value = if is_in(include_str!("integer.txt")) {
+            text.and_then(integer).map(Value::Integer)
+        } else if is_in(include_str!("text.txt")) {
+            text.map(Value::Text)
+        } else if is_in(include_str!("real.txt")) {
+            text.and_then(|text| text.parse().ok()).map(Value::Real)
+        } else {
+            return Err(FlagError::Unknown(format!("Unrecognized VM option '{unsigned}'")));
+        };
+        if has_sign {
+            return Err(invalid("Unexpected +/- setting in"));
+        }
+        value
+    };
+    Ok((name, value.ok_or_else(|| invalid("Improperly specified"))?))
+}
+
+fn integer(text: &str) -> Option<i128> {
+    match text.strip_prefix('-') {
+        Some(magnitude) => size(magnitude).map(|magnitude| -(magnitude as i128)),
+        None => size(text).map(|size| size as i128),
+    }
+}
+
+/// A decimal or hexadecimal number, with an optional `k`, `m`, `g` or `t`.
+pub fn size(text: &str) -> Option<usize> {
+    let text = text.to_ascii_lowercase();
+    let (digits, unit) = ["k", "m", "g", "t"]
+        .iter()
+        .zip(1..)
+        .find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, 1 << (10 * power))))
+        .unwrap_or((&text, 1));
+    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |digits| (digits, 16));
+    usize::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?.checked_mul(unit)
+}
+
+/// A `-XX:CompileCommand`, or `None` for a command that has no effect here.
+pub fn compile_command(text: &str) -> Result<Option<CompileCommand>, String> {
+    let mut words = text.split([',', ' ']).filter(|word| !word.is_empty());
+    let action = match words.next().unwrap_or_default().to_ascii_lowercase().as_str() {
+        "compileonly" => CompileAction::CompileOnly,
+        "exclude" => CompileAction::Exclude,
+        "dontinline" => CompileAction::DontInline,
+        _ => return Ok(None),
+    };
+    let pattern = words.next().unwrap_or_default().split('(').next().unwrap_or_default();
+    let (class, method) = pattern
+        .split_once("::")
+        .or_else(|| pattern.rsplit_once('.'))
+        .or_else(|| Some((pattern, words.next()?)))
+        .ok_or_else(|| format!("CompileCommand '{text}' needs a method pattern such as java.lang.String::indexOf"))?;
+    Ok((words.next() != Some("false")).then(|| CompileCommand {
+        action,
+        class: class.replace('.', "/"),
+        method: method.into(),
+    }))
+}

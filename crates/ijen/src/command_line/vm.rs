@@ -1,0 +1,278 @@
+//! The VM stage: settings and system properties, from options of one word each.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use ijen_runtime::{Options, Tiers};
+
+use super::flags::{self, FlagError, Value};
+use super::{Context, UsageError, arguments, split_once, words};
+use crate::launch::Launch;
+
+/// Each module option and its property, after `jdk.module.`. One that ends with a dot is numbered from 0.
+const MODULE_OPTIONS: [(&str, &str); 10] = [
+    ("--module-path", "path"),
+    ("--upgrade-module-path", "upgrade.path"),
+    ("--limit-modules", "limitmods"),
+    ("--illegal-native-access", "illegal.native.access"),
+    ("--add-modules", "addmods."),
+    ("--add-exports", "addexports."),
+    ("--add-opens", "addopens."),
+    ("--add-reads", "addreads."),
+    ("--patch-module", "patch."),
+    ("--enable-native-access", "enable.native.access."),
+];
+
+/// Options that tune or check parts of HotSpot that Ijen does not have.
+const NO_EFFECT: &str = "-Xshare:on -Xshare:off -Xshare:auto -Xnoclassgc -noclassgc -Xcheck:jni -Xdebug -Xverify \
+    -Xverify:all -Xverify:remote -Xverify:none -verify -verifyremote -noverify -Xlog:disable";
+
+const MIN_HEAP: usize = 2 << 20;
+const MIN_STACK: usize = 136 << 10;
+const MAX_STACK: usize = 1 << 30;
+
+struct Reader<'a, 'c> {
+    context: &'a mut Context<'c>,
+    options: Options,
+    launch: Launch,
+    ignores_unknown: bool,
+    /// `-XX:TieredStopAtLevel`, which limits whichever mode is chosen.
+    stop_level: i128,
+    /// How many of each of [`MODULE_OPTIONS`] there have been.
+    module_counts: [usize; MODULE_OPTIONS.len()],
+}
+
+fn refuse<T>(message: String) -> Result<T, UsageError> {
+    Err(UsageError::Vm(message))
+}
+
+pub fn read(
+    from_launcher: Vec<OsString>,
+    launch: Launch,
+    context: &mut Context<'_>,
+) -> Result<(Options, Launch), UsageError> {
+    let sources = [variable("JAVA_TOOL_OPTIONS", context)?, from_launcher, variable("_JAVA_OPTIONS", context)?];
+    let mut all = Vec::new();
+    for option in sources.into_iter().flatten() {
+        match option.as_bytes().strip_prefix(b"-XX:VMOptionsFile=").map(OsStr::from_bytes) {
+            Some(path) => all.extend(split(&arguments::read(path)?, &path.to_string_lossy())?),
+            None => all.push(option),
+        }
+    }
+    // This flag covers the options before it too.
+    let setting = all.iter().rfind(|option| option.as_bytes().ends_with(b"IgnoreUnrecognizedVMOptions"));
+    let ignores_unknown = setting.is_some_and(|option| option == "-XX:+IgnoreUnrecognizedVMOptions");
+
+    let options = Options::default();
+    let mut reader =
+        Reader { context, options, launch, ignores_unknown, stop_level: 4, module_counts: Default::default() };
+    reader.set_property("java.class.path".as_ref(), "".as_ref());
+    reader.set_property("sun.java.launcher".as_ref(), "SUN_STANDARD".as_ref());
+    for option in all {
+        reader.option(&option)?;
+        if !["-Djava.class.path=", "-Dsun.java.command="]
+            .iter()
+            .any(|own| option.as_bytes().starts_with(own.as_bytes()))
+        {
+            reader.launch.vm_arguments.push(option);
+        }
+    }
+    reader.finish()
+}
+
+fn variable(name: &str, context: &mut Context<'_>) -> Result<Vec<OsString>, UsageError> {
+    let Some(value) = (context.variable)(name) else { return Ok(Vec::new()) };
+    (context.note)(format!("Picked up {name}: {}", value.display()));
+    split(value.as_bytes(), name)
+}
+
+fn split(text: &[u8], source: &str) -> Result<Vec<OsString>, UsageError> {
+    words::of_variable(text).ok_or_else(|| UsageError::Vm(format!("Unmatched quote in {source}")))
+}
+
+impl Reader<'_, '_> {
+    fn warn(&mut self, message: &str) {
+        (self.context.note)(format!("Ijen 64-Bit Server VM warning: {message}"));
+    }
+
+    fn set_property(&mut self, name: &OsStr, value: &OsStr) {
+        self.launch.properties.retain(|(known, _)| known != name);
+        self.launch.properties.push((name.into(), value.into()));
+    }
+
+    /// Options whose values are paths or properties keep their bytes. The rest are text.
+    fn option(&mut self, option: &OsStr) -> Result<(), UsageError> {
+        let after = |prefix: &str| option.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes);
+        if let Some(definition) = after("-D") {
+            return self.define(definition);
+        }
+        if let Some(paths) = after("-Xbootclasspath/a:") {
+            self.launch
+                .boot_class_path
+                .extend(std::env::split_paths(paths).filter(|path| !path.as_os_str().is_empty()));
+            return Ok(());
+        }
+        if let (name, Some(value)) = split_once(option, b'=')
+            && let Some(position) = MODULE_OPTIONS.iter().position(|&(known, _)| name == known)
+        {
+            if name == "--patch-module" && !value.as_bytes().contains(&b'=') {
+                return refuse("Missing '=' in --patch-module specification".into());
+            }
+            let mut property = format!("jdk.module.{}", MODULE_OPTIONS[position].1);
+            if property.ends_with('.') {
+                property += &self.module_counts[position].to_string();
+                self.module_counts[position] += 1;
+            }
+            self.set_property(property.as_ref(), value);
+            return Ok(());
+        }
+        self.text_option(&option.to_string_lossy())
+    }
+
+    fn define(&mut self, definition: &OsStr) -> Result<(), UsageError> {
+        let (name, value) = split_once(definition, b'=');
+        let (text, value) = (name.to_string_lossy(), value.unwrap_or_default());
+        let is_reserved = text.strip_prefix("jdk.module.").is_some_and(|rest| {
+            MODULE_OPTIONS.iter().any(|&(_, own)| rest == own || (own.ends_with('.') && rest.starts_with(own)))
+        });
+        if is_reserved {
+            self.warn(&format!("Ignoring -D{text}, whose name is reserved for internal use"));
+        } else if matches!(&*text, "java.ext.dirs" | "java.endorsed.dirs") && !value.is_empty() {
+            return refuse(format!("-D{} is not supported.  Use -classpath instead.", definition.display()));
+        } else {
+            self.set_property(name, value);
+        }
+        Ok(())
+    }
+
+    fn text_option(&mut self, option: &str) -> Result<(), UsageError> {
+        if let Some(flag) = option.strip_prefix("-XX:") {
+            return self.flag(flag);
+        }
+        if let Some((name @ ("-Xmx" | "-Xms" | "-Xmn" | "-Xss"), size)) = option.split_at_checked(4) {
+            return self.size(name, flags::size(size), option);
+        }
+        let (name, value) = option.split_once([':', '=']).map_or((option, None), |(name, value)| (name, Some(value)));
+        let (options, assertions) = (&mut self.options, &mut self.launch.assertions);
+        match (name, value) {
+            ("-ea" | "-enableassertions" | "-da" | "-disableassertions", _) => match value {
+                None | Some("") => assertions.user = name.starts_with("-e"),
+                Some(scope) => assertions.rules.push((scope.into(), name.starts_with("-e"))),
+            },
+            ("-esa" | "-enablesystemassertions", None) => assertions.system = true,
+            ("-dsa" | "-disablesystemassertions", None) => assertions.system = false,
+            ("-Xint", None) => (options.tiers, options.compile_at_once) = (Tiers::Interpreter, false),
+            ("-Xbaseline", None) => (options.tiers, options.compile_at_once) = (Tiers::Baseline, true),
+            ("-Xcomp", None) => (options.tiers, options.compile_at_once) = (Tiers::Optimizing, true),
+            ("-Xmixed", None) => (options.tiers, options.compile_at_once) = (Tiers::Optimizing, false),
+            ("-Xbatch", None) => options.wait_for_compiler = true,
+            ("-Xgc-stress", _) => match value.map_or(Ok(1), str::parse) {
+                Ok(period @ 1..) => options.gc_stress = period,
+                _ => return refuse(format!("Invalid number of allocations between collections: {option}")),
+            },
+            ("-Xrs", None) => self.launch.reduce_signals = true,
+            ("--enable-preview", None) => options.enable_preview = true,
+            ("--finalization", Some(value @ ("enabled" | "disabled"))) => {
+                self.launch.disable_finalization = value == "disabled"
+            }
+            ("--finalization", Some(value)) => {
+                return refuse(format!("Invalid finalization value '{value}', must be 'disabled' or 'enabled'."));
+            }
+            ("--sun-misc-unsafe-memory-access", Some(value)) => match value {
+                "allow" | "warn" | "debug" | "deny" => {
+                    self.set_property("sun.misc.unsafe.memory.access".as_ref(), value.as_ref())
+                }
+                _ => return refuse(format!("Value specified to {name} not recognized: '{value}'")),
+            },
+            ("--illegal-access", Some(_)) => {
+                self.warn(&format!("Ignoring option {option}; support was removed in 17.0"))
+            }
+            ("-Xbootclasspath" | "-Xbootclasspath/p", Some(_)) => {
+                return refuse(format!("{name} is no longer a supported option."));
+            }
+            ("-javaagent" | "-agentlib" | "-agentpath" | "-Xrunjdwp", Some(_)) => {
+                return refuse(format!("Ijen does not support agents: {option}"));
+            }
+            _ if NO_EFFECT.split(' ').any(|known| known == option) => {}
+            ("-Xlog" | "-Xloggc" | "-verbose" | "-verbosegc", _) => {
+                self.warn(&format!("Ignoring {option}; Ijen has no such log"))
+            }
+            _ if self.ignores_unknown => {}
+            _ => return refuse(format!("Unrecognized option: {option}")),
+        }
+        Ok(())
+    }
+
+    /// `name` says which size this is, and `option` is how the user wrote it.
+    fn size(&mut self, name: &str, size: Option<usize>, option: &str) -> Result<(), UsageError> {
+        let unless_zero = size.filter(|&size| size != 0);
+        match (name, size) {
+            ("-Xmx", Some(1..)) => self.options.max_heap = size,
+            ("-Xmx", _) => return refuse(format!("Invalid maximum heap size: {option}")),
+            ("-Xms", Some(_)) => self.options.initial_heap = unless_zero,
+            ("-Xms", None) => return refuse(format!("Invalid initial heap size: {option}")),
+            // The nursery sizes itself.
+            ("-Xmn", Some(1..)) => {}
+            ("-Xmn", _) => return refuse(format!("Invalid initial young generation size: {option}")),
+            (_, Some(0..=MAX_STACK)) => self.options.stack_size = unless_zero,
+            _ => return refuse(format!("Invalid thread stack size: {option}")),
+        }
+        Ok(())
+    }
+
+    fn flag(&mut self, flag: &str) -> Result<(), UsageError> {
+        let parsed = match flags::parse(flag) {
+            Ok(parsed) => parsed,
+            Err(FlagError::Unknown(_)) if self.ignores_unknown => return Ok(()),
+            Err(FlagError::Unknown(message) | FlagError::Invalid(message)) => return refuse(message),
+        };
+        let mut size = |name, bytes: i128| self.size(name, bytes.try_into().ok(), &format!("-XX:{flag}"));
+        match parsed {
+            ("MaxHeapSize", Value::Integer(bytes)) => size("-Xmx", bytes)?,
+            ("InitialHeapSize", Value::Integer(bytes)) => size("-Xms", bytes)?,
+            ("ThreadStackSize", Value::Integer(kibibytes)) => size("-Xss", kibibytes * 1024)?,
+            ("MaxDirectMemorySize", Value::Integer(bytes @ 0..)) => {
+                self.set_property("sun.nio.MaxDirectMemorySize".as_ref(), bytes.to_string().as_ref());
+            }
+            ("TieredStopAtLevel", Value::Integer(level @ 0..=4)) => self.stop_level = level,
+            ("TieredStopAtLevel" | "MaxDirectMemorySize", _) => {
+                return refuse(format!("Improperly specified VM option '{flag}'"));
+            }
+            ("BackgroundCompilation", Value::Boolean(is_on)) => self.options.wait_for_compiler = !is_on,
+            ("PrintCompilation", Value::Boolean(is_on)) => self.options.print_compilation = is_on,
+            ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
+            ("ReduceSignalUsage", Value::Boolean(is_on)) => self.launch.reduce_signals = is_on,
+            ("CompileCommand", Value::Text(command)) => match flags::compile_command(command) {
+                Ok(command) => self.options.compile_commands.extend(command),
+                Err(message) => return refuse(message),
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<(Options, Launch), UsageError> {
+        let mut options = self.options;
+        match (self.stop_level, options.tiers) {
+            (0, _) => (options.tiers, options.compile_at_once) = (Tiers::Interpreter, false),
+            (1..=3, Tiers::Optimizing) => options.tiers = Tiers::Baseline,
+            _ => {}
+        }
+        options.wait_for_compiler |= options.compile_at_once;
+        if options.max_heap.is_some_and(|max| max < MIN_HEAP) {
+            return Err(UsageError::Initialization("Too small maximum heap"));
+        }
+        if options.max_heap.is_some() && options.initial_heap > options.max_heap {
+            return Err(UsageError::Initialization(
+                "Initial heap size set to a larger value than the maximum heap size",
+            ));
+        }
+        if options.stack_size.is_some_and(|size| size < MIN_STACK) {
+            return refuse(format!(
+                "The Java thread stack size specified is too small. Specify at least {}k",
+                MIN_STACK >> 10
+            ));
+        }
+        Ok((options, self.launch))
+    }
+}

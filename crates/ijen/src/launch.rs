@@ -1,0 +1,61 @@
+//! What the command line asks the class library to do.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+/// What to do once the VM is up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    /// Nothing more, as after `-version` or `--validate-modules`.
+    #[default]
+    Exit,
+    Class(OsString),
+    Jar(OsString),
+    /// `MODULE` or `MODULE/CLASS`.
+    Module(OsString),
+    /// Run [`SOURCE_LAUNCHER`]. The source file is the first argument.
+    Source,
+    ListModules,
+    DescribeModule(OsString),
+}
+
+pub const SOURCE_LAUNCHER: &str = "jdk.compiler/com.sun.tools.javac.launcher.SourceLauncher";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assertions {
+    pub user: bool,
+    pub system: bool,
+    /// In command-line order, as written: `a.B` for a class, `a...` for a package.
+    pub rules: Vec<(String, bool)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    pub java_home: PathBuf,
+    pub action: Action,
+    /// For `main`.
+    pub arguments: Vec<OsString>,
+    /// System properties, each name once. They include `java.class.path`, `sun.java.command` and `jdk.module.*`.
+    pub properties: Vec<(OsString, OsString)>,
+    /// The VM's options as `VM.getRuntimeArguments` reports them. The source launcher reads these.
+    pub vm_arguments: Vec<OsString>,
+    /// `-Xbootclasspath/a`.
+    pub boot_class_path: Vec<PathBuf>,
+    pub assertions: Assertions,
+    /// Print the version before the action.
+    pub show_version: Option<Stream>,
+    /// A `-XshowSettings` option, whole.
+    pub show_settings: Option<String>,
+    /// `--dry-run`: load the main class but do not run it.
+    pub dry_run: bool,
+    /// `--finalization=disabled`.
+    pub disable_finalization: bool,
+    /// `-Xrs`: leave the shutdown signals alone.
+    pub reduce_signals: bool,
+}

@@ -1,0 +1,175 @@
+//! Finds a JDK whose class library Ijen can run on.
+#![forbid(unsafe_code)]
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+/// The feature release that Ijen supports.
+pub const RELEASE: u32 = 25;
+
+/// Folders of JDKs: absolute, or under the user's home.
+const INSTALL_FOLDERS: [&str; 10] = [
+    "/usr/lib/jvm",
+    "/usr/lib64/jvm",
+    "/usr/java",
+    "/opt",
+    "/opt/java",
+    ".sdkman/candidates/java",
+    ".jdks",
+    ".gradle/jdks",
+    ".asdf/installs/java",
+    ".local/share/mise/installs/java",
+];
+
+/// The conda environment, under the user's home, into which `cargo xtask` installs a JDK.
+pub const CONDA_PREFIX: &str = ".local/share/ijen/jdk";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Jdk {
+    /// Absolute, with no symbolic link in it.
+    pub home: PathBuf,
+    /// Such as `25.0.3+9-LTS`.
+    pub version: String,
+}
+
+/// What was looked at, and what was wrong with each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotFound {
+    /// The setting that named the JDK, if one did.
+    named_by: Option<&'static str>,
+    rejected: Vec<String>,
+}
+
+impl Jdk {
+    /// The JDK that `--jdk` names, else the one that `JAVA_HOME` names, else the newest supported one installed.
+    pub fn find(option: Option<&Path>) -> Result<Jdk, NotFound> {
+        let named =
+            |home: &Path, by| Jdk::open(home).map_err(|why| NotFound { named_by: Some(by), rejected: vec![why] });
+        match (option, env::var_os("JAVA_HOME").filter(|home| !home.is_empty())) {
+            (Some(home), _) => named(home, "--jdk"),
+            (None, Some(home)) => named(home.as_ref(), "JAVA_HOME"),
+            (None, None) => newest(candidates()),
+        }
+    }
+
+    /// As [`find`](Self::find), but passes over an unsupported `JAVA_HOME`. For tests and tools.
+    pub fn find_any() -> Result<Jdk, NotFound> {
+        Jdk::find(None).or_else(|_| newest(candidates()))
+    }
+
+    /// A program in `bin`.
+    pub fn tool(&self, name: &str) -> PathBuf {
+        self.home.join("bin").join(name)
+    }
+
+    fn open(folder: &Path) -> Result<Jdk, String> {
+        let shown = folder.display();
+        let release = fs::read_to_string(folder.join("release"))
+            .map_err(|error| format!("{shown} is not a JDK: cannot read its file `release`: {error}"))?;
+        let value = |key: &str| {
+            let line = release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?;
+            Some(line.trim().trim_matches('"'))
+        };
+        let version = value("JAVA_RUNTIME_VERSION").or(value("JAVA_VERSION")).unwrap_or("(unknown)").to_owned();
+        if numbers(&version).first() != Some(&RELEASE) {
+            return Err(format!("{shown} is Java {version}"));
+        }
+        if let Some(machine) = value("OS_ARCH").filter(|machine| !matches!(*machine, "x86_64" | "amd64")) {
+            return Err(format!("{shown} is for {machine}, not x86_64"));
+        }
+        if !folder.join("lib/modules").is_file() {
+            return Err(format!("{shown} is incomplete: it has no lib/modules"));
+        }
+        Ok(Jdk { home: folder.canonicalize().map_err(|error| format!("{shown}: {error}"))?, version })
+    }
+}
+
+/// The leading dotted numbers of a version.
+fn numbers(version: &str) -> Vec<u32> {
+    version
+        .split(['+', '-', '_'])
+        .take(1)
+        .flat_map(|dotted| dotted.split('.'))
+        .map_while(|part| part.parse().ok())
+        .collect()
+}
+
+/// Folders that may be JDKs, those on `PATH` first.
+fn candidates() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let launchers = env::split_paths(&path).map(|folder| folder.join("java")).filter(|launcher| launcher.is_file());
+    let on_path = launchers.filter_map(|launcher| Some(launcher.canonicalize().ok()?.parent()?.parent()?.to_owned()));
+    let user = env::home_dir().unwrap_or_else(|| "/".into());
+    let installed = INSTALL_FOLDERS.iter().flat_map(|folder| {
+        let mut homes: Vec<_> =
+            fs::read_dir(user.join(folder)).into_iter().flatten().flatten().map(|home| home.path()).collect();
+        homes.sort();
+        homes
+    });
+    on_path.chain(installed).chain([user.join(CONDA_PREFIX).join("lib/jvm")]).collect()
+}
+
+/// The first candidate of the highest supported version.
+fn newest(candidates: Vec<PathBuf>) -> Result<Jdk, NotFound> {
+    let mut rejected = Vec::new();
+    let jdks = candidates.iter().filter(|folder| folder.join("release").is_file()).filter_map(|folder| {
+        Jdk::open(folder).map_err(|why| rejected.extend((!rejected.contains(&why)).then_some(why))).ok()
+    });
+    jdks.min_by_key(|jdk| std::cmp::Reverse(numbers(&jdk.version))).ok_or(NotFound { named_by: None, rejected })
+}
+
+impl fmt::Display for NotFound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.named_by {
+            Some(setting) => writeln!(f, "Ijen needs JDK {RELEASE}, and {setting} does not name one.")?,
+            None => {
+                writeln!(f, "Ijen needs JDK {RELEASE}, and there is none on PATH or in the usual install folders.")?
+            }
+        }
+        self.rejected.iter().try_for_each(|why| writeln!(f, "  {why}"))?;
+        write!(
+            f,
+            "Name one with --jdk DIR or JAVA_HOME. To install one, use any of:\n  \
+             apt-get install openjdk-{RELEASE}-jdk-headless\n  \
+             dnf install java-{RELEASE}-openjdk-devel\n  \
+             conda install -c conda-forge openjdk={RELEASE}"
+        )
+    }
+}
+
+impl std::error::Error for NotFound {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn install(root: &Path, name: &str, release: &str) -> PathBuf {
+        let home = root.join(name);
+        fs::create_dir_all(home.join("lib")).unwrap();
+        fs::write(home.join("lib/modules"), "").unwrap();
+        fs::write(home.join("release"), release).unwrap();
+        home
+    }
+
+    #[test]
+    fn the_newest_supported_jdk_wins() {
+        let root = tempfile::tempdir().unwrap();
+        let homes = ["25", "26.0.1", "25.0.10+7", "25.0.9", "1.8.0_402"].map(|version| {
+            install(root.path(), version, &format!("JAVA_VERSION_DATE=\"x\"\r\nJAVA_VERSION=\"{version}\"\r\n"))
+        });
+        assert_eq!(newest(homes.to_vec()).unwrap().version, "25.0.10+7");
+    }
+
+    #[test]
+    fn the_error_says_what_was_found() {
+        let root = tempfile::tempdir().unwrap();
+        let old = install(root.path(), "old", "JAVA_VERSION=\"17.0.2\"");
+        let foreign = install(root.path(), "foreign", "JAVA_VERSION=\"25\"\nOS_ARCH=\"aarch64\"");
+        let message = newest(vec![old.clone(), foreign, root.path().join("absent")]).unwrap_err().to_string();
+        for part in ["old is Java 17.0.2", "foreign is for aarch64", "apt-get install"] {
+            assert!(message.contains(part), "{message}");
+        }
+        assert!(!message.contains("absent"));
+        assert!(Jdk::find(Some(&old)).unwrap_err().to_string().contains("--jdk does not name one"));
+    }
+}
