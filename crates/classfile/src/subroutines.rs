@@ -119,18 +119,31 @@ impl<'a> Inliner<'a> {
         Ok(routine)
     }
 
+    /// Whether a subroutine, or any that it calls, has a `ret`.
+    fn reaches_ret(&self, entry: u32) -> bool {
+        let mut entries = vec![entry];
+        let mut searched = 0;
+        while let Some(&entry) = entries.get(searched) {
+            searched += 1;
+            for (instruction, _) in self.reach(entry, |_| true).unwrap_or_default().into_values() {
+                match instruction {
+                    Instruction::Ret(_) => return true,
+                    Instruction::Jsr(callee) if !entries.contains(&callee) => entries.push(callee),
+                    _ => {}
+                }
+            }
+        }
+        false
+    }
+
     fn routine(&mut self, entry: u32) -> Result<Rc<Routine<'a>>, InlineError> {
         if let Some(routine) = self.routines.get(&entry) {
             return Ok(routine.clone());
         }
         // What follows a call to a subroutine with no `ret` may belong to another routine.
         let mut has_ret = BTreeMap::new();
-        let routine = Rc::new(self.reach(entry, |callee| {
-            *has_ret.entry(callee).or_insert_with(|| {
-                let body = self.reach(callee, |_| true).unwrap_or_default();
-                body.values().any(|(instruction, _)| matches!(instruction, Instruction::Ret(_)))
-            })
-        })?);
+        let routine = self.reach(entry, |callee| *has_ret.entry(callee).or_insert_with(|| self.reaches_ret(callee)));
+        let routine = Rc::new(routine?);
         self.routines.insert(entry, routine.clone());
         Ok(routine)
     }

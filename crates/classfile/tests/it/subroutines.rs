@@ -1,0 +1,83 @@
+use ijen_classfile::Method;
+use ijen_classfile::bytecode::Opcode::*;
+use ijen_classfile::flow::stack_depths;
+use ijen_classfile::subroutines::{InlineError, inline, is_needed};
+
+fn listing(method: Method<'_>) -> String {
+    assert!(is_needed(method.code().unwrap()));
+    let inlined = inline(method.code().unwrap()).unwrap();
+    let code = inlined.code(method.image());
+    assert!(!is_needed(code));
+    let depths = stack_depths(code);
+    let rows = code.instructions().map(|(bci, instruction)| {
+        format!("{bci:2} line {:?} depth {:?} {instruction:?}\n", code.line_at(bci), depths.at(bci))
+    });
+    rows.chain(code.handlers().map(|handler| format!("{handler:?}\n"))).collect()
+}
+
+#[test]
+fn a_finally_block_is_copied_with_its_handlers() {
+    insta::assert_snapshot!(listing(crate::method("(I)V", (1, 3), |code, _| {
+        let (finally, leave) = (code.label(), code.label());
+        let start = code.line(1).here();
+        let end = code.op(Nop).here();
+        let any = code.branch(Jsr, finally).bind(leave).op(Return).here();
+        code.line(2).op(Astore1).branch(Jsr, finally).ops(&[Aload1, Athrow]);
+        code.bind(finally).line(3).ops(&[Astore2, Iload0]).branch(Ifeq, leave).op_u8(Ret, 2);
+        let outer = code.line(4).here();
+        code.op(Athrow).handler(start, end, any, None).handler(start, outer, outer, None);
+    })));
+}
+
+#[test]
+fn ret_may_leave_two_subroutines() {
+    insta::assert_snapshot!(listing(crate::method("(I)V", (1, 3), |code, _| {
+        let (outer, inner, both) = (code.label(), code.label(), code.label());
+        code.branch(Jsr, outer).op(Return);
+        code.bind(outer).op(Astore1).branch(Jsr, inner).op_u8(Ret, 1);
+        code.bind(inner).ops(&[Astore2, Iload0]).branch(Ifeq, both).op_u8(Ret, 2).bind(both).op_u8(Ret, 1);
+    })));
+}
+
+#[test]
+fn a_subroutine_returns_even_if_only_an_inner_one_does_it() {
+    let listing = listing(crate::method("()V", (1, 2), |code, _| {
+        let (outer, inner) = (code.label(), code.label());
+        code.branch(Jsr, outer).op(Return);
+        code.bind(outer).op(Astore0).branch(Jsr, inner).ops(&[AconstNull, Athrow]);
+        code.bind(inner).op(Astore1).op_u8(Ret, 0);
+    }));
+    assert!(listing.contains("depth Some(0) Return(Void)"), "{listing}");
+}
+
+fn repeated_calls(calls: usize) -> Method<'static> {
+    crate::method("(I)V", (1, 2), |code, _| {
+        let (subroutine, done) = (code.label(), code.label());
+        (0..calls).fold(&mut *code, |code, _| code.branch(Jsr, subroutine)).op(Return);
+        code.bind(subroutine).ops(&[Astore1, Iload0]).branch(Ifeq, done).ops(&[Nop; 10000]).bind(done).op_u8(Ret, 1);
+    })
+}
+
+#[test]
+fn jumps_widen_when_the_copies_are_far_apart() {
+    let listing = listing(repeated_calls(5));
+    assert!(listing.lines().count() > 50000 && !listing.contains("depth None"));
+    assert_eq!(inline(repeated_calls(7).code().unwrap()).unwrap_err(), InlineError::TooLarge);
+}
+
+#[test]
+fn recursion_is_refused() {
+    let method = crate::method("()V", (1, 1), |code, _| {
+        let subroutine = code.label();
+        code.branch(Jsr, subroutine).op(Return).bind(subroutine).op(Astore0).branch(Jsr, subroutine).op_u8(Ret, 0);
+    });
+    assert_eq!(inline(method.code().unwrap()).unwrap_err(), InlineError::Recursive);
+}
+
+#[test]
+fn an_operand_that_looks_like_jsr_is_not_one() {
+    let method = crate::method("()I", (1, 0), |code, _| {
+        code.op_u8(Bipush, Jsr as u8).op(Ireturn);
+    });
+    assert!(!is_needed(method.code().unwrap()));
+}
