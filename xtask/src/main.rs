@@ -1,3 +1,79 @@
-//! Project chores: set-up, tests and benchmarks.
+//! Project chores, run as `cargo xtask COMMAND`.
 
-fn main() {}
+mod bench;
+mod setup;
+
+use std::env;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use ijen_locate::Jdk;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+Each command installs JDK 25 if there is none.
+
+    example            build Ijen and run examples/Hello.java
+    test [ARGUMENTS]   run all tests; the arguments go to cargo test
+    bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
+    bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot";
+
+fn main() -> ExitCode {
+    let mut arguments = env::args_os().skip(1);
+    let command = arguments.next().unwrap_or_default();
+    let task: fn(&Jdk, &[OsString]) -> Result = match command.to_str() {
+        Some("example") => example,
+        Some("test") => {
+            |jdk, arguments| run(cargo(jdk, "test").args(["--workspace", "--no-fail-fast"]).args(arguments))
+        }
+        Some("bless") => {
+            |jdk, filter| run(cargo(jdk, "test").args(["--test", "corpus", "--"]).args(filter).env("IJEN_BLESS", "1"))
+        }
+        Some("bench") => bench::compare,
+        Some("help" | "--help" | "-h") => {
+            println!("{USAGE}");
+            return ExitCode::SUCCESS;
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::FAILURE;
+        }
+    };
+    match setup::jdk().and_then(|jdk| task(&jdk, &arguments.collect::<Vec<_>>())) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn example(jdk: &Jdk, _: &[OsString]) -> Result {
+    run(cargo(jdk, "run").args(["--release", "--", "examples/Hello.java"]))
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// Where cargo builds. This program is `debug/xtask` in it.
+fn target() -> Result<PathBuf> {
+    Ok(env::current_exe()?.ancestors().nth(2).ok_or("xtask is not in a target folder")?.to_owned())
+}
+
+fn cargo(jdk: &Jdk, subcommand: &str) -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).env("JAVA_HOME", &jdk.home).args([subcommand, "--locked"]);
+    cargo
+}
+
+fn run(command: &mut Command) -> Result {
+    let program = command.get_program().display().to_string();
+    let status = command.status().map_err(|error| format!("cannot run {program}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{program} failed ({status})").into()) }
+}

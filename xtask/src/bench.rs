@@ -1,0 +1,126 @@
+//! Measures the programs in `bench` on Ijen and on the JDK's own HotSpot, both with default options.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Instant;
+
+use ijen_locate::Jdk;
+
+use crate::{Result, cargo, root, run, target};
+
+const WHOLE_RUNS: usize = 5;
+const STEADY_SECONDS: &str = "5";
+
+/// Each name with its arguments. A job that `Drive` runs has a steady state as well.
+const PROGRAMS: [(&str, &[&str]); 11] = [
+    ("hello", &["Hello"]),
+    ("report", &["Report"]),
+    ("source", &["bench/Report.java"]),
+    ("orbits", &["Drive", "Kernels$Orbits"]),
+    ("matrix", &["Drive", "Kernels$Matrix"]),
+    ("trees", &["Drive", "Kernels$Trees"]),
+    ("maps", &["Drive", "Kernels$Maps"]),
+    ("streams", &["Drive", "Kernels$Streams"]),
+    ("text", &["Drive", "Kernels$Text"]),
+    ("crypto", &["Drive", "Kernels$Crypto"]),
+    ("threads", &["Drive", "Kernels$Threads"]),
+];
+
+const MEASURES: [&str; 3] = ["whole run, ms", "peak RSS, MiB", "steady state, ms"];
+
+pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
+    if let Some(unknown) = names.iter().find(|name| PROGRAMS.iter().all(|program| *name != program.0)) {
+        let known = PROGRAMS.map(|program| program.0).join(", ");
+        return Err(format!("no program is called {}; there are: {known}", unknown.display()).into());
+    }
+    run(cargo(jdk, "build").arg("--release"))?;
+    let bench = Bench { jdk, folder: target()?.join("bench") };
+    let sources = fs::read_dir(root().join("bench"))?.flatten().map(|entry| entry.path());
+    let sources = sources.filter(|path| path.extension() == Some("java".as_ref()));
+    run(Command::new(jdk.tool("javac")).arg("-d").arg(&bench.folder).args(sources))?;
+
+    println!("Each group is Ijen, HotSpot {} and their ratio. Above 1, Ijen is better.", jdk.version);
+    println!("{:8}{}", "", MEASURES.map(|title| format!("{title:>28}")).concat());
+    let mut ratios = MEASURES.map(|_| Vec::new());
+    for (name, arguments) in PROGRAMS {
+        if !names.is_empty() && !names.contains(&name.into()) {
+            continue;
+        }
+        let (expected, hotspot) = bench.measure(&jdk.tool("java"), arguments)?;
+        let (actual, ijen) = bench.measure(&target()?.join("release/ijen"), arguments)?;
+        if actual != expected {
+            return Err(format!("{name} printed\n{actual}on Ijen, and on HotSpot\n{expected}").into());
+        }
+        print!("{name:8}");
+        for ((ijen, hotspot), ratios) in ijen.iter().zip(hotspot).zip(&mut ratios) {
+            ratios.push(hotspot / ijen);
+            print!("{ijen:12.1}{hotspot:9.1}{:7.2}", hotspot / ijen);
+        }
+        println!();
+    }
+    let geomean = |ratios: &Vec<f64>| (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    let means = ratios.iter().filter(|ratios| !ratios.is_empty()).map(|ratios| format!("{:28.2}", geomean(ratios)));
+    println!("{:8}{}", "geomean", means.collect::<String>());
+    Ok(())
+}
+
+struct Bench<'a> {
+    jdk: &'a Jdk,
+    /// Holds the classes, and the output of the last run.
+    folder: PathBuf,
+}
+
+struct Run {
+    stdout: String,
+    stderr: String,
+    milliseconds: f64,
+    mebibytes: f64,
+}
+
+impl Bench<'_> {
+    /// The program's output, and a figure for each of [`MEASURES`] that applies.
+    fn measure(&self, vm: &Path, arguments: &[&str]) -> Result<(String, Vec<f64>)> {
+        let output = self.run(vm, arguments)?.stdout;
+        let runs = (0..WHOLE_RUNS).map(|_| self.run(vm, arguments)).collect::<Result<Vec<_>>>()?;
+        let median = |figure: fn(&Run) -> f64| {
+            let mut figures: Vec<_> = runs.iter().map(figure).collect();
+            *figures.select_nth_unstable_by(WHOLE_RUNS / 2, f64::total_cmp).1
+        };
+        let mut figures = vec![median(|run| run.milliseconds), median(|run| run.mebibytes)];
+        if arguments[0] == "Drive" {
+            let report = self.run(vm, &[arguments, &[STEADY_SECONDS]].concat())?.stderr;
+            let nanoseconds = report.lines().find_map(|line| line.strip_prefix("steady-ns "));
+            figures.push(nanoseconds.ok_or("Drive reported no time")?.parse::<f64>()? / 1e6);
+        }
+        Ok((output, figures))
+    }
+
+    fn run(&self, vm: &Path, arguments: &[&str]) -> Result<Run> {
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.folder.join(name));
+        let mut command = Command::new(vm);
+        command.current_dir(root()).env("JAVA_HOME", &self.jdk.home).arg("-cp").arg(&self.folder).args(arguments);
+        command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
+        let start = Instant::now();
+        let (status, kibibytes) = wait_for_peak_memory(command.spawn()?.id())?;
+        let milliseconds = start.elapsed().as_secs_f64() * 1e3;
+        let (stdout, stderr) = (fs::read_to_string(stdout)?, fs::read_to_string(stderr)?);
+        if !status.success() {
+            return Err(format!("{} {} failed ({status})\n{stderr}", vm.display(), arguments.join(" ")).into());
+        }
+        Ok(Run { stdout, stderr, milliseconds, mebibytes: kibibytes as f64 / 1024.0 })
+    }
+}
+
+fn wait_for_peak_memory(child: u32) -> Result<(ExitStatus, i64)> {
+    let mut status = 0;
+    // SAFETY: `rusage` is all integers, so zero is a valid value.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live locals.
+    if unsafe { libc::wait4(child as i32, &mut status, 0, &mut usage) } < 0 {
+        return Err(std::io::Error::last_os_error().into());
+    }
+    Ok((ExitStatus::from_raw(status), usage.ru_maxrss))
+}
