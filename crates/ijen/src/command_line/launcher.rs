@@ -94,6 +94,11 @@ impl Launcher {
             let is_source =
                 self.is_source || (argument.as_bytes().ends_with(b".java") && Path::new(&argument).exists());
             let action = if is_source { Action::Source } else { Action::Class(argument.clone()) };
+            let has_class_path =
+                self.vm_options.iter().any(|option| option.as_bytes().starts_with(b"-Djava.class.path="));
+            if !has_class_path && !self.is_source {
+                self.define("java.class.path", ".".as_ref());
+            }
             return Ok(self.run(action, argument, arguments));
         }
         let is_long = argument.as_bytes().starts_with(b"--");

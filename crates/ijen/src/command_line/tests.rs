@@ -49,6 +49,15 @@ fn a_jar_replaces_the_class_path() {
 }
 
 #[test]
+fn the_default_class_path_depends_on_what_is_run() {
+    for (line, expected) in
+        [("Main", "."), ("-Djava.class.path=* Main", "*"), ("--source 25 script", ""), ("-m app", "")]
+    {
+        assert_eq!(property(&run(line).1, "java.class.path"), Some(expected), "{line}");
+    }
+}
+
+#[test]
 fn module_options_become_properties() {
     let (_, launch) = run("-p mods --add-opens a/b=c --add-opens=d/e=f --add-modules x,y --module=app/p.Main -p");
     let expected =

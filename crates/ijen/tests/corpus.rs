@@ -1,0 +1,101 @@
+//! Runs each program of `tests/corpus` in each mode. Its output and exit status must be HotSpot's.
+//!
+//! A test is named `Program::mode`. Two comments in a program change how it runs: `// options: ...` gives VM options,
+//! and `// gc-stress: N` spaces out the collections of one that allocates a lot.
+
+mod support;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use support::{IJEN, JDK};
+
+const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/corpus");
+
+static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
+    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("corpus");
+    // Without `invokedynamic` behind every `+`, a fault in method handles fails only the programs about them.
+    support::tool("javac", |javac| javac.args(["-g", "-XDstringConcat=inline", "-d"]).arg(&classes).args(sources()));
+    classes
+});
+
+fn sources() -> Vec<PathBuf> {
+    let files = fs::read_dir(CORPUS).unwrap().map(|entry| entry.unwrap().path());
+    let mut sources: Vec<_> = files.filter(|path| path.extension() == Some("java".as_ref())).collect();
+    sources.sort();
+    sources
+}
+
+#[derive(Clone)]
+struct Program {
+    name: String,
+    text: String,
+    expected: PathBuf,
+}
+
+impl Program {
+    fn read(source: &Path) -> Self {
+        let name = source.file_stem().unwrap().to_str().unwrap().to_owned();
+        Self { name, text: fs::read_to_string(source).unwrap(), expected: source.with_extension("expected") }
+    }
+
+    fn setting(&self, name: &str) -> Option<&str> {
+        self.text.lines().find_map(|line| line.strip_prefix("// ")?.strip_prefix(name)?.strip_prefix(": "))
+    }
+
+    /// The standard output followed by the exit status, and the standard error.
+    fn run(&self, vm: impl AsRef<OsStr>, mode: &str) -> (String, String) {
+        let options = mode.split_whitespace().chain(self.setting("options").unwrap_or_default().split_whitespace());
+        let output = support::command(vm).args(options).arg("-cp").arg(&*CLASSES).arg(&self.name).output().unwrap();
+        let result = format!("{}[{}]\n", String::from_utf8_lossy(&output.stdout), output.status);
+        (result, String::from_utf8_lossy(&output.stderr).into())
+    }
+
+    fn check(&self, mode: &str) -> Result<(), Failed> {
+        let expected =
+            fs::read_to_string(&self.expected).map_err(|error| format!("{error}: run `cargo xtask bless`"))?;
+        let (actual, errors) = self.run(IJEN, mode);
+        if actual == expected {
+            return Ok(());
+        }
+        let line = 1 + actual.lines().zip(expected.lines()).take_while(|(actual, expected)| actual == expected).count();
+        Err(format!("differs at line {line}\n--- expected\n{expected}--- actual\n{actual}--- standard error\n{errors}")
+            .into())
+    }
+
+    fn trials(self) -> [Trial; 5] {
+        let stress = format!("-Xgc-stress={}", self.setting("gc-stress").unwrap_or("1"));
+        [
+            ("interpreted", "-Xint"),
+            ("baseline", "-Xbaseline"),
+            ("optimized", "-Xcomp"),
+            ("default", ""),
+            ("gc_stress", &stress),
+        ]
+        .map(|(name, mode)| {
+            let (program, mode) = (self.clone(), mode.to_owned());
+            Trial::test(format!("{}::{name}", self.name), move || program.check(&mode))
+        })
+    }
+
+    /// Records what HotSpot does, provided that its interpreter and its compilers agree.
+    fn bless(self) -> Trial {
+        Trial::test(format!("{}::bless", self.name), move || {
+            let [interpreted, compiled] = ["-Xint", "-Xbatch"].map(|mode| self.run(JDK.tool("java"), mode).0);
+            assert_eq!(interpreted, compiled, "the program is not deterministic");
+            Ok(fs::write(&self.expected, interpreted)?)
+        })
+    }
+}
+
+fn main() {
+    let programs = sources().into_iter().map(|source| Program::read(&source));
+    let trials = match env::var_os("IJEN_BLESS") {
+        Some(_) => programs.map(Program::bless).collect(),
+        None => programs.flat_map(Program::trials).collect(),
+    };
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
