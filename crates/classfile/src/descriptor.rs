@@ -1,5 +1,7 @@
 //! Field and method descriptors (JVMS 4.3). Given a malformed one, these give a meaningless answer but do not panic.
 
+use crate::scan;
+
 /// A type as the machine sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u8)]
@@ -120,7 +122,7 @@ impl<'a> Iterator for Parameters<'a> {
         let mut last = self.0.iter().position(|&byte| byte != b'[')?;
         match self.0[last] {
             b')' => return None,
-            b'L' => last += self.0[last..].iter().position(|&byte| byte == b';')?,
+            b'L' => last += scan::position(&self.0[last..], b';')?,
             _ => {}
         }
         self.0.split_off(..=last)
@@ -185,11 +187,9 @@ pub fn source_name(field: &[u8]) -> String {
 
 /// Whether this is a class name in internal form (JVMS 4.2.1), and not that of an array.
 pub fn is_valid_class_name(name: &[u8]) -> bool {
-    let mut previous = b'/';
-    name.iter().all(|&byte| {
-        let follows_slash = std::mem::replace(&mut previous, byte) == b'/';
-        !(matches!(byte, b'.' | b';' | b'[') || (byte == b'/' && follows_slash))
-    }) && previous != b'/'
+    !matches!(name, [] | [b'/', ..] | [.., b'/'])
+        && !scan::contains_any(name, *b".;[")
+        && !scan::contains_pair(name, b'/')
 }
 
 pub fn is_valid_field(field: &[u8]) -> bool {
@@ -197,7 +197,7 @@ pub fn is_valid_field(field: &[u8]) -> bool {
     dimensions <= 255
         && match &field[dimensions..] {
             [b'L', name @ .., b';'] => is_valid_class_name(name),
-            [letter] => b"ZBCSIJFD".contains(letter),
+            [letter] => matches!(letter, b'Z' | b'B' | b'C' | b'S' | b'I' | b'J' | b'F' | b'D'),
             _ => false,
         }
 }

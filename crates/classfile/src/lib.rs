@@ -20,6 +20,7 @@ mod member;
 pub mod mutf8;
 mod parse;
 mod reader;
+mod scan;
 pub mod subroutines;
 
 pub use access::AccessFlags;

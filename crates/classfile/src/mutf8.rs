@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::scan;
+
 /// The UTF-16 code units. A malformed byte stands for itself.
 pub fn utf16_units(mut bytes: &[u8]) -> impl Iterator<Item = u16> + Clone {
     let low = |byte: u8| u16::from(byte & 0x3f);
@@ -59,7 +61,7 @@ pub fn from_str(text: &str) -> Cow<'_, [u8]> {
 
 /// Class files before Java 1.4 may spell a character with more bytes than it needs.
 pub fn is_valid(mut bytes: &[u8], allow_overlong: bool) -> bool {
-    if bytes.iter().fold(true, |plain, &byte| plain & (byte as i8 > 0)) {
+    if !scan::any(bytes, |word| word & scan::HIGH_BITS | scan::equal(word, 0)) {
         return true;
     }
     loop {

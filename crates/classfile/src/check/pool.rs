@@ -3,7 +3,7 @@
 use super::{Checked, Checker, show};
 use crate::constant::tag;
 use crate::error::ensure;
-use crate::{ReferenceKind, descriptor, mutf8};
+use crate::{ReferenceKind, descriptor, mutf8, scan};
 
 #[derive(Clone, Copy)]
 enum Role {
@@ -15,11 +15,10 @@ enum Role {
 
 impl Role {
     fn admits(self, text: &[u8]) -> bool {
-        let is_unqualified = || !text.is_empty() && !text.iter().any(|byte| matches!(byte, b'.' | b';' | b'[' | b'/'));
         match self {
-            Role::FieldName => is_unqualified(),
+            Role::FieldName => !text.is_empty() && !scan::contains_any(text, *b".;[/"),
             Role::MethodName if matches!(text, b"<init>" | b"<clinit>") => true,
-            Role::MethodName => is_unqualified() && !text.iter().any(|byte| matches!(byte, b'<' | b'>')),
+            Role::MethodName => !text.is_empty() && !scan::contains_any(text, *b".;[/<>"),
             Role::FieldDescriptor => descriptor::is_valid_field(text),
             Role::MethodDescriptor => descriptor::is_valid_method(text),
         }
