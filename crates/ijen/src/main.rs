@@ -1,7 +1,6 @@
 //! The `ijen` command.
 
 mod command_line;
-mod launch;
 
 use std::env;
 use std::fmt::Display;
@@ -9,9 +8,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use command_line::{Context, HELP, Request};
+use ijen_jdk::launch::{Launch, Stream};
 use ijen_locate::Jdk;
 use ijen_runtime::Options;
-use launch::{Launch, Stream};
 
 fn main() -> ExitCode {
     let mut context = Context { variable: &|name| env::var_os(name), note: &mut |note| print(Stream::Err, note) };

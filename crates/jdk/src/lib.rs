@@ -1,1 +1,3 @@
 //! What the JDK's class library asks of a VM.
+
+pub mod launch;

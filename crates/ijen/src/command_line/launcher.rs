@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::{Context, Request, UsageError, class_path, split_once, words};
-use crate::launch::{Action, Launch, SOURCE_LAUNCHER, Stream};
+use ijen_jdk::launch::{Action, Launch, SOURCE_LAUNCHER, Stream};
 
 const VARIABLE: &str = "JDK_JAVA_OPTIONS";
 

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 use ijen_runtime::Options;
 
-use crate::launch::{Launch, Stream};
+use ijen_jdk::launch::{Launch, Stream};
 
 pub const HELP: &str = include_str!("help.txt");
 

@@ -3,7 +3,7 @@ use std::fs;
 use ijen_runtime::{CompileAction, CompileCommand, Tiers};
 
 use super::*;
-use crate::launch::{Action, Assertions};
+use ijen_jdk::launch::{Action, Assertions};
 
 /// Parses a command line whose arguments hold no spaces. Also returns the notes.
 fn parse_in(line: &str, environment: &[(&str, &str)]) -> (Result<CommandLine, UsageError>, Vec<String>) {

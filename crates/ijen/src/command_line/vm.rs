@@ -7,7 +7,7 @@ use ijen_runtime::{Options, Tiers};
 
 use super::flags::{self, FlagError, Value};
 use super::{Context, UsageError, arguments, split_once, words};
-use crate::launch::Launch;
+use ijen_jdk::launch::Launch;
 
 /// Each module option and its property, after `jdk.module.`. One that ends with a dot is numbered from 0.
 const MODULE_OPTIONS: [(&str, &str); 10] = [
