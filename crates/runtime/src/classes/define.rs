@@ -1,0 +1,356 @@
+//! Creating classes (JVMS 5.3.3 and 5.3.5).
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+
+use ijen_abi::object::FIRST_FIELD;
+use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape, ShapeKind, VTABLE};
+use ijen_classfile::bytecode::Opcode;
+use ijen_classfile::{AccessFlags, Checks, ClassImage, FormatError, Kind, MemberKey, mutf8};
+
+use super::class::Form;
+use super::layout::{Layout, shape_kind};
+use super::vtable::VtablePlan;
+use super::{Class, ClassState, Loader, Method, Package};
+use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
+use crate::memory::metadata::{Block, MetaSlice};
+use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, vm};
+
+const MAX_DIMENSIONS: usize = 255;
+
+/// What makes a class hidden.
+#[derive(Clone, Copy)]
+pub struct Hidden<'a> {
+    /// The nest that it joins. Otherwise it is alone in its own.
+    pub nest_host: Option<&'static Class>,
+    pub class_data: Option<Obj<'a>>,
+    /// Whether its loader keeps it alive.
+    pub is_strong: bool,
+}
+
+/// A class file, and what its loader says about it.
+pub struct Definition<'a> {
+    pub bytes: Cow<'static, [u8]>,
+    /// The name that the class must have. A hidden class is given this name instead.
+    pub name: Option<&'a [u8]>,
+    pub protection_domain: Option<Obj<'a>>,
+    /// Whether it is the JDK's own, and so is neither checked nor verified.
+    pub is_trusted: bool,
+    pub hidden: Option<Hidden<'a>>,
+}
+
+/// What a [`Class`] is made from.
+struct Parts {
+    form: Form,
+    name: Vec<u8>,
+    access: AccessFlags,
+    package: &'static Package,
+    superclass: Option<&'static Class>,
+    interfaces: Vec<&'static Class>,
+    shape_kind: ShapeKind,
+    layout: Layout,
+    plan: Option<VtablePlan>,
+    is_hidden: bool,
+    is_trusted: bool,
+}
+
+impl Loader {
+    pub fn define(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<&'static Class> {
+        self.try_define(env, definition)?.map_err(|existing| {
+            let (loader, place, kind) =
+                (self.describe(env), super::describe_place(env, existing), existing.external_kind());
+            env.throw(
+                Exception::Linkage,
+                format_args!("loader {loader} attempted duplicate {kind} definition for {existing}. ({place})"),
+            )
+        })
+    }
+
+    /// The inner error is the class that already has the name.
+    pub(super) fn try_define(
+        &'static self,
+        env: &mut Env<'_>,
+        definition: Definition<'_>,
+    ) -> Result<std::result::Result<&'static Class, &'static Class>> {
+        static ADD_CLASS: KnownMethod = KnownMethod::new("java/lang/ClassLoader", "addClass", "(Ljava/lang/Class;)V");
+        let (protection_domain, hidden) = (definition.protection_domain, definition.hidden);
+        let class = self.derive(env, definition)?;
+        if let Some(existing) = self.find_loaded(class.name()) {
+            return Ok(Err(existing));
+        }
+        // From here on a mirror may point to the class, so it stays even if it loses a race for its name.
+        let class: &'static Class = Box::leak(class);
+        if let Some(hidden) = hidden {
+            class.nest_host.get_or_init(|| hidden.nest_host.unwrap_or(class));
+        }
+        env.scope(|env| {
+            class.create_mirror(env, protection_domain, hidden.and_then(|hidden| hidden.class_data))?;
+            match self.object(env) {
+                Some(loader) if hidden.is_none_or(|hidden| hidden.is_strong) => {
+                    ADD_CLASS.call(env, &[loader.into(), class.mirror(env).into()]).map(drop)
+                }
+                _ => Ok(()),
+            }
+        })?;
+        class.overridden_methods().for_each(Method::mark_overridden);
+        let superclass = class.superclass.filter(|superclass| superclass.superclass.is_some());
+        superclass.iter().chain(class.direct_interfaces()).for_each(|supertype| supertype.subtypes.lock().push(class));
+        vm().executor.class_defined(env, class);
+        self.add_defined(class);
+        if hidden.is_some() {
+            return Ok(Ok(class));
+        }
+        let recorded = self.record(env, class)?;
+        Ok(if recorded == class { Ok(class) } else { Err(recorded) })
+    }
+
+    fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<Box<Class>> {
+        let Definition { bytes, name, is_trusted, hidden, .. } = definition;
+        let is_hidden = hidden.is_some();
+        let checks = if is_trusted { Checks::Trusted } else { Checks::Full { preview: vm().options.enable_preview } };
+        let index = ijen_classfile::parse(&bytes, checks).map_err(|error| throw_format_error(env, &error, name))?;
+        let image = ClassImage::new(&bytes, &index);
+        let name = name.unwrap_or(image.name());
+        if !is_hidden && name != image.name() {
+            let (expected, actual) = (mutf8::to_str(name), mutf8::to_str(image.name()));
+            return Err(env.throw(Exception::NoClassDefFound, format_args!("{expected} (wrong name: {actual})")));
+        }
+        let package = self.package_of(name);
+        if !is_trusted && name.starts_with(b"java/") && !self.is_bootstrap_or_platform(env) {
+            let (loader, package) = (self.describe(env), package.external_name());
+            let message =
+                format_args!("Class loader (instance of): {loader} tried to load prohibited package name: {package}");
+            return Err(env.throw(Exception::Security, message));
+        }
+
+        let (superclass, interfaces) = self.load_supertypes(env, image, is_hidden)?;
+        if !is_trusted {
+            for &supertype in superclass.iter().chain(&interfaces) {
+                crate::linking::check_supertype(env, image, package, supertype)?;
+            }
+        }
+        let plan = VtablePlan::of(image, package, superclass).map_err(|method| {
+            let (class, name, descriptor) =
+                (dotted(name), mutf8::to_str(method.name()), mutf8::to_str(method.descriptor()));
+            let message = format_args!("class {class} overrides final method {}.{name}{descriptor}", method.class());
+            env.throw(Exception::IncompatibleClassChange, message)
+        })?;
+        Ok(assemble(Parts {
+            name: name.to_vec(),
+            access: image.access(),
+            package,
+            superclass,
+            interfaces,
+            shape_kind: shape_kind(name, superclass, self.is_bootstrap()),
+            layout: Layout::of(image, superclass, self.is_bootstrap()),
+            plan: Some(plan),
+            is_hidden,
+            is_trusted,
+            form: Form::Declared { bytes, index },
+        }))
+    }
+
+    fn load_supertypes(
+        &'static self,
+        env: &mut Env<'_>,
+        image: ClassImage<'_>,
+        is_hidden: bool,
+    ) -> Result<(Option<&'static Class>, Vec<&'static Class>)> {
+        let deriving = &env.thread().deriving;
+        if !is_hidden && deriving.borrow().iter().any(|(loader, name)| *loader == self && **name == *image.name()) {
+            return Err(env.throw(Exception::ClassCircularity, mutf8::to_str(image.name())));
+        }
+        env.check_stack()?;
+        deriving.borrow_mut().push((self, if is_hidden { Box::default() } else { image.name().into() }));
+        let mut load = || {
+            let name = || dotted(image.name());
+            let mut interfaces = Vec::with_capacity(image.interface_names().len());
+            for interface in image.interface_names() {
+                let interface = self.resolve(env, interface)?;
+                if !interface.is_interface() {
+                    let (name, place) = (name(), super::describe_place(env, interface));
+                    let message =
+                        format!("class {name} can not implement {interface}, because it is not an interface ({place})");
+                    return Err(env.throw(Exception::IncompatibleClassChange, message));
+                }
+                interfaces.push(interface);
+            }
+            let superclass = image.super_name().map(|name| self.resolve(env, name)).transpose()?;
+            let message = match superclass {
+                Some(class) if class.is_interface() => format!("class {} has interface {class} as super class", name()),
+                Some(class) if class.access().is_final() => {
+                    format!("class {} cannot inherit from final class {class}", name())
+                }
+                _ => return Ok((superclass, interfaces)),
+            };
+            Err(env.throw(Exception::IncompatibleClassChange, message))
+        };
+        let supertypes = load();
+        deriving.borrow_mut().pop();
+        supertypes
+    }
+}
+
+fn dotted(name: &[u8]) -> String {
+    mutf8::to_str(name).replace('/', ".")
+}
+
+fn throw_format_error(env: &mut Env<'_>, error: &FormatError, name: Option<&[u8]>) -> Thrown {
+    let message = error.message(&name.map_or("<Unknown>".into(), mutf8::to_str));
+    env.throw_made(|env| {
+        let class = vm().boot_loader.resolve(env, error.java_class().as_bytes())?;
+        let message = env.new_string(message.as_str())?;
+        env.new_exception(class, Some(message), None)
+    })
+}
+
+fn all_interfaces(mut direct: Vec<&'static Class>, superclass: Option<&'static Class>) -> Box<[&'static Class]> {
+    let mut inherited: Vec<_> =
+        direct.iter().chain(&superclass).flat_map(|class| class.all_interfaces()).copied().collect();
+    inherited.sort_unstable_by_key(|class| class.record_address());
+    inherited.dedup();
+    inherited.retain(|class| !direct.contains(class));
+    direct.append(&mut inherited);
+    direct.into()
+}
+
+fn declares_finalizer(image: ClassImage<'_>) -> Option<bool> {
+    const FINALIZE: MemberKey<'static> = MemberKey::new(b"finalize", b"()V");
+    let method = image.method(image.find_method(&FINALIZE)?);
+    (!method.access().is_static()).then(|| method.code().is_none_or(|code| code.bytecode() != [Opcode::Return as u8]))
+}
+
+fn assemble(parts: Parts) -> Box<Class> {
+    let Parts { form, mut name, access, package, superclass, interfaces, shape_kind, layout, plan, .. } = parts;
+    let vtable_length = plan.as_ref().map_or(superclass.map_or(0, |class| class.vtable().len()), |plan| plan.length);
+    let record = Block::for_class_record(VTABLE + 4 * vtable_length);
+    let address = record.address();
+    if parts.is_hidden {
+        name.extend(format!("+0x{address:016x}").bytes());
+    }
+    let (image, component) = match &form {
+        Form::Declared { bytes, index } => (Some(ClassImage::new(bytes, index)), None),
+        Form::Array(component) => (None, Some(*component)),
+        Form::Primitive(_) => (None, None),
+    };
+    let methods = match (image, &plan) {
+        (Some(image), Some(plan)) => MetaSlice::from_fn(image.method_count().into(), |position| {
+            Method::new(address, image.method(position as u16), plan.dispatch[position])
+        }),
+        _ => MetaSlice::from_fn(0, |_| unreachable!()),
+    };
+
+    let depth = superclass.map_or(0, |class| class.depth + 1);
+    let mut display = superclass.map_or([0; DISPLAY_LENGTH], |class| class.record().display);
+    let mut display_slot = 0;
+    if image.is_some() && !access.is_interface() && (depth as usize) < DISPLAY_LENGTH {
+        display[depth as usize] = address;
+        display_slot = std::mem::offset_of!(ClassRecord, display) as u32 + 4 * depth;
+    }
+    let class = Box::new(Class {
+        has_finalizer: image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
+        state: AtomicU8::new(if image.is_some() { ClassState::Loaded } else { ClassState::Initialized } as u8),
+        record,
+        form,
+        name: name.into(),
+        access,
+        is_hidden: parts.is_hidden,
+        is_trusted: parts.is_trusted,
+        package,
+        superclass,
+        direct_interfaces: interfaces.len() as u16,
+        all_interfaces: all_interfaces(interfaces, superclass),
+        depth,
+        vtable_length: vtable_length as u32,
+        methods,
+        field_offsets: layout.offsets.into(),
+        more_references: layout.references.iter().skip(1).copied().collect(),
+        initializing_thread: AtomicPtr::default(),
+        links: Default::default(),
+        array_class: Default::default(),
+        nest_host: Default::default(),
+        subtypes: Default::default(),
+        lookup_table: Default::default(),
+        constant_cells: Default::default(),
+        linkage: Default::default(),
+    });
+    let record = ClassRecord {
+        shape: Shape {
+            size: layout.size.max(FIRST_FIELD),
+            kind: shape_kind,
+            element_shift: component.map_or(0, |component| component.kind().size().ilog2() as u8),
+            is_unloadable: false,
+            references: layout.references.first().copied().unwrap_or(0),
+            more_references: class.more_references.as_ptr(),
+            mirror: AtomicU32::new(0),
+        },
+        display,
+        display_slot,
+        component: component.map_or(0, Class::record_address),
+        lookup_mask: AtomicU32::new(0),
+        lookup_table: AtomicU32::new(super::lookup_table::empty_table()),
+        class: std::ptr::from_ref(&*class).cast(),
+    };
+    // SAFETY: the block has room for the record and its vtable, and nothing else refers to it yet.
+    let vtable = unsafe {
+        class.record.as_ptr::<ClassRecord>().write(record);
+        std::slice::from_raw_parts_mut(class.record.as_ptr::<u8>().add(VTABLE).cast::<u32>(), vtable_length)
+    };
+    let inherited = superclass.map_or(&[][..], Class::vtable);
+    vtable[..inherited.len()].copy_from_slice(inherited);
+    for (slot, position) in plan.into_iter().flat_map(|plan| plan.entries) {
+        vtable[slot] = class.methods[usize::from(position)].address();
+    }
+    class
+}
+
+impl Parts {
+    /// For a class without a class file.
+    fn synthetic(form: Form, name: Vec<u8>, is_public: bool, package: &'static Package) -> Self {
+        let mut access = AccessFlags::ABSTRACT | AccessFlags::FINAL;
+        access.set(AccessFlags::PUBLIC, is_public);
+        Self {
+            form,
+            name,
+            access,
+            package,
+            superclass: None,
+            interfaces: Vec::new(),
+            shape_kind: ShapeKind::Instance,
+            layout: Layout::default(),
+            plan: None,
+            is_hidden: false,
+            is_trusted: true,
+        }
+    }
+}
+
+impl Class {
+    pub(super) fn new_primitive(kind: Kind) -> &'static Self {
+        let package = vm().boot_loader.package(b"java/lang");
+        Box::leak(assemble(Parts::synthetic(Form::Primitive(kind), kind.name().into(), true, package)))
+    }
+
+    /// The class of arrays of this class.
+    #[inline]
+    pub fn array_class(&'static self, env: &mut Env<'_>) -> Result<&'static Self> {
+        self.existing_array_class().map_or_else(|| self.create_array_class(env), Ok)
+    }
+
+    #[cold]
+    fn create_array_class(&'static self, env: &mut Env<'_>) -> Result<&'static Self> {
+        if self.kind() == Kind::Void || self.name.iter().take_while(|&&byte| byte == b'[').count() == MAX_DIMENSIONS {
+            return Err(env.throw_plain(Exception::IllegalArgument));
+        }
+        let name = [b"[", &self.descriptor()[..]].concat();
+        let class: &'static Self = Box::leak(assemble(Parts {
+            superclass: Some(OBJECT.load(env)?),
+            interfaces: vec![CLONEABLE.load(env)?, SERIALIZABLE.load(env)?],
+            shape_kind: if self.is_primitive() { ShapeKind::PrimitiveArray } else { ShapeKind::ReferenceArray },
+            ..Parts::synthetic(Form::Array(self), name, self.access.is_public(), self.package)
+        }));
+        env.scope(|env| class.create_mirror(env, None, None))?;
+        self.loader().add_defined(class);
+        Ok(self.array_class.get_or_init(|| class))
+    }
+}

@@ -1,0 +1,25 @@
+//! The class loading subsystem and the method area: loaders, modules, and the classes that they define.
+
+mod class;
+mod define;
+mod field;
+mod initialize;
+mod layout;
+mod loader;
+mod lookup_table;
+mod method;
+mod mirror;
+mod module;
+mod universe;
+mod vtable;
+
+pub use class::{Class, ClassState};
+pub use define::{Definition, Hidden};
+pub use field::Field;
+pub use layout::pinned;
+pub use loader::Loader;
+pub use method::{Dispatch, Method, MethodState, Polymorphic};
+pub use mirror::ConstantCell;
+pub use module::{Module, Package};
+pub(crate) use module::{describe_place, describe_places};
+pub(crate) use universe::Universe;

@@ -1,0 +1,186 @@
+//! The code space, and finding the code at an address.
+//!
+//! A side table has the owner of every 64 bytes of code, so that a frame walk never searches.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use ijen_abi::ObjRef;
+use ijen_abi::address::CODE;
+use memmap2::MmapMut;
+use parking_lot::Mutex;
+
+use super::Frame;
+use crate::memory::metadata::MetaSlice;
+use crate::{Method, fatal, vm};
+
+const GRAIN: usize = 64;
+
+/// What the frame walker needs to know of a frame of optimised code, whose `pc` is a return address.
+pub trait OptimizedFrames: Any + Send + Sync {
+    /// Visits each place that holds a reference, once.
+    fn visit_references(&self, frame: &Frame, visit: &mut dyn FnMut(&mut ObjRef));
+
+    /// Reports the method and bci of each activation in the frame, innermost first.
+    fn activations(&self, pc: usize, report: &mut dyn FnMut(&'static Method, u32));
+}
+
+pub enum CodeKind {
+    /// Its frames say which method they run. Native methods have such frames too.
+    Interpreter,
+    /// The way from Rust into Java.
+    Entry,
+    /// Has no frames that a walk meets.
+    Stubs,
+    Baseline(BaselineCode),
+    Optimized(Box<dyn OptimizedFrames>),
+}
+
+pub struct BaselineCode {
+    pub method: &'static Method,
+    /// Ascending code offsets, each with the bci that the code from there on belongs to.
+    pub positions: Box<[(u32, u32)]>,
+    /// Ascending bcis of loop headers and handlers, each with its code offset.
+    pub entries: Box<[(u32, u32)]>,
+}
+
+pub struct Code {
+    range: Range<usize>,
+    pub kind: CodeKind,
+}
+
+struct Space {
+    owners: MmapMut,
+    top: usize,
+    /// Starts and ends.
+    free: BTreeMap<usize, usize>,
+    installed: BTreeMap<usize, MetaSlice<Code>>,
+    perf_map: Option<std::fs::File>,
+}
+
+static SPACE: LazyLock<(usize, Mutex<Space>)> = LazyLock::new(|| {
+    let mapped = crate::memory::map_fixed(CODE, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC);
+    let owners = mapped.and_then(|()| MmapMut::map_anon(CODE.len() / GRAIN * 4));
+    let owners = owners.unwrap_or_else(|error| fatal(format_args!("cannot map memory for code: {error}")));
+    let path = || format!("/tmp/perf-{}.map", std::process::id());
+    let perf_map = vm()
+        .options
+        .perf_map
+        .then(|| std::fs::remove_file(path()))
+        .and_then(|_| std::fs::File::create_new(path()).ok());
+    let space = Space { owners, top: CODE.start, free: BTreeMap::new(), installed: BTreeMap::new(), perf_map };
+    (space.owners.as_ptr() as usize, Mutex::new(space))
+});
+
+#[inline]
+fn owner_of(address: usize) -> &'static AtomicU32 {
+    assert!(CODE.contains(&address));
+    // SAFETY: the table covers the code space, and is never unmapped.
+    unsafe { &*(SPACE.0 as *const AtomicU32).add((address - CODE.start) / GRAIN) }
+}
+
+/// Room for code that is not installed yet.
+pub struct Reservation(Range<usize>);
+
+impl Reservation {
+    /// `None` if the code space is full.
+    pub fn new(bytes: usize) -> Option<Self> {
+        // The spare byte keeps the return address of a final call inside.
+        let bytes = (bytes + 1).next_multiple_of(GRAIN);
+        let mut space = SPACE.1.lock();
+        if let Some((&start, &end)) = space.free.iter().find(|&(start, end)| end - start >= bytes) {
+            space.free.remove(&start);
+            if start + bytes < end {
+                space.free.insert(start + bytes, end);
+            }
+            return Some(Self(start..start + bytes));
+        }
+        let start = space.top;
+        (start + bytes <= CODE.end).then(|| {
+            space.top += bytes;
+            Self(start..start + bytes)
+        })
+    }
+
+    pub fn start(&self) -> usize {
+        self.0.start
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the range is mapped, and ours alone.
+        unsafe { std::slice::from_raw_parts_mut(self.0.start as *mut u8, self.0.len()) }
+    }
+
+    pub fn install(self, kind: CodeKind, name: impl FnOnce() -> String) -> &'static Code {
+        let range = std::mem::ManuallyDrop::new(self).0.clone();
+        let mut kind = Some(kind);
+        let code = MetaSlice::from_fn(1, |_| Code { range: range.clone(), kind: kind.take().expect("made once") });
+        range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(code.address(), Ordering::Release));
+        let mut space = SPACE.1.lock();
+        if let Some(file) = &mut space.perf_map {
+            let _ = file.write_all(format!("{:x} {:x} {}\n", range.start, range.len(), name()).as_bytes());
+        }
+        space.installed.insert(range.start, code);
+        Code::containing(range.start).expect("it was just installed")
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let Range { mut start, mut end } = self.0;
+        let mut space = SPACE.1.lock();
+        end = space.free.remove(&end).unwrap_or(end);
+        if let Some((&before, _)) = space.free.range(..start).next_back().filter(|&(_, &end)| end == start) {
+            start = before;
+        }
+        space.free.insert(start, end);
+    }
+}
+
+impl Code {
+    /// Safe to call from a signal handler.
+    #[inline]
+    pub fn containing(address: usize) -> Option<&'static Self> {
+        let owner = CODE.contains(&address).then(|| owner_of(address).load(Ordering::Acquire))?;
+        // SAFETY: an owner is zero or installed code.
+        unsafe { (owner as usize as *const Self).as_ref() }
+    }
+
+    pub fn start(&self) -> usize {
+        self.range.start
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// # Safety
+    /// No frame may be in the code, and nothing may enter or refer to it again.
+    pub unsafe fn free(&'static self) {
+        let range = self.range();
+        range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(0, Ordering::Release));
+        let code = SPACE.1.lock().installed.remove(&range.start);
+        drop((code, Reservation(range)));
+    }
+
+    /// The bytes that code takes up.
+    pub fn space_used() -> usize {
+        let space = SPACE.1.lock();
+        space.top - CODE.start - space.free.iter().map(|(start, end)| end - start).sum::<usize>()
+    }
+}
+
+impl BaselineCode {
+    /// The bci of the instruction that ends at `offset`.
+    pub fn bci_before(&self, offset: usize) -> u32 {
+        self.positions[self.positions.partition_point(|&(start, _)| (start as usize) < offset) - 1].1
+    }
+
+    pub fn entry_offset(&self, bci: u32) -> Option<usize> {
+        self.entries.binary_search_by_key(&bci, |entry| entry.0).ok().map(|position| self.entries[position].1 as usize)
+    }
+}

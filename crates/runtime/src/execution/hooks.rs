@@ -1,0 +1,68 @@
+//! What the runtime needs from the crates above it.
+
+use ijen_abi::ObjRef;
+
+use super::{Arguments, Value};
+use crate::{Class, Definition, Env, Method, Obj, Result, World};
+
+/// Runs Java code.
+pub trait Executor: Sync {
+    /// Called once, when the VM has been created.
+    fn start(&self);
+
+    /// Calls `method`, and returns its result or leaves an exception pending.
+    ///
+    /// # Safety
+    /// `arguments` must be the method's, by slot, and its class must be linked.
+    unsafe fn call(&self, env: &mut Env<'_>, method: &'static Method, arguments: &[u64]) -> u64;
+
+    /// The class has joined the hierarchy. No instance of it can exist until this returns.
+    fn class_defined(&self, env: &mut Env<'_>, class: &'static Class);
+
+    /// Gives each of the class's methods its first entry. Must not block.
+    fn class_linked(&self, class: &'static Class);
+
+    fn class_initialized(&self, class: &'static Class);
+
+    /// The entry for one specialisation of `invokeBasic` or a `linkTo` method.
+    fn polymorphic_entry(&self, method: &'static Method) -> usize;
+
+    /// The target of a `CallSite` has just been changed.
+    fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>);
+
+    /// Shows the collector the references in compiled code.
+    fn visit_code_constants(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+
+    fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool);
+}
+
+/// Runs a native method, and returns its result as [`Value::to_slot`] gives it.
+pub type NativeFunction = fn(&mut Env<'_>, &'static Method, Arguments<'_>) -> Result<u64>;
+
+/// The class library's side of the VM.
+pub trait Library: Sync {
+    fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
+
+    /// Finds what runs a native method, or throws `UnsatisfiedLinkError`.
+    fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction>;
+
+    /// Resolves a `MethodType`, `MethodHandle` or `Dynamic` entry. A primitive comes back unboxed.
+    fn resolve_constant<'s>(&self, env: &mut Env<'s>, class: &'static Class, index: u16) -> Result<Value<'s>>;
+
+    /// Runs the bootstrap method of an `InvokeDynamic` entry, and returns the adapter and its appendix.
+    fn link_call_site<'s>(
+        &self,
+        env: &mut Env<'s>,
+        caller: &'static Class,
+        index: u16,
+    ) -> Result<(&'static Method, Option<Obj<'s>>)>;
+
+    /// The adapter and appendix for a call of a signature-polymorphic method such as `invokeExact`.
+    fn link_polymorphic_call<'s>(
+        &self,
+        env: &mut Env<'s>,
+        caller: &'static Class,
+        method: &'static Method,
+        descriptor: &[u8],
+    ) -> Result<(&'static Method, Option<Obj<'s>>)>;
+}

@@ -1,0 +1,11 @@
+//! What the runtime knows of running code: where it is, what its frames hold, and how to call it.
+
+mod call;
+pub mod code;
+pub mod frame;
+mod hooks;
+mod value;
+
+pub use frame::{Activation, Frame, Frames};
+pub use hooks::{Executor, Library, NativeFunction};
+pub use value::{Arguments, Value};

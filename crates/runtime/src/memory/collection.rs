@@ -1,0 +1,71 @@
+//! Running a collection: showing the collector every root.
+
+use std::cell::Cell;
+
+use ijen_abi::ObjRef;
+use ijen_heap::{Collection, Roots};
+
+use super::Env;
+use crate::threads::World;
+use crate::{Thread, vm};
+
+struct VmRoots<'w>(&'w World);
+
+impl Roots for VmRoots<'_> {
+    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        for thread in self.0.threads() {
+            visit_thread(self.0, thread, visit);
+        }
+        let vm = vm();
+        vm.globals.visit(is_full, visit);
+        vm.pending_references.visit(visit);
+        vm.executor.visit_code_constants(is_full, visit);
+    }
+
+    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        vm().weak_globals.visit(is_full, visit);
+    }
+}
+
+fn visit_thread(world: &World, thread: &Thread, visit: &mut dyn FnMut(&mut ObjRef)) {
+    let record = &thread.record;
+    let own = [
+        &record.current_thread,
+        &record.carrier_thread,
+        &record.scoped_value_cache,
+        &record.pending_exception,
+        &thread.parked_on,
+    ];
+    // SAFETY: the thread is stopped, so nothing else reaches its slots.
+    let mut visit_cell = |slot: &Cell<ObjRef>| visit(unsafe { &mut *slot.as_ptr() });
+    own.into_iter().chain(thread.handles.slots()).for_each(&mut visit_cell);
+    thread.visit_lock_stack(visit);
+    for frame in world.frames(thread) {
+        frame.visit_references(visit);
+    }
+}
+
+/// Returns whether the collection was a full one.
+pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed_bytes: usize) -> bool {
+    let vm = vm();
+    for thread in world.threads() {
+        vm.heap.retire(&thread.record);
+    }
+    vm.globals.prune_young();
+    vm.weak_globals.prune_young();
+    // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
+    let outcome = unsafe { vm.heap.collect(kind, needed_bytes, &mut VmRoots(world)) };
+    vm.pending_references.add(env, &outcome.pending_references);
+    if outcome.was_full {
+        vm.strings.forget_dead(env);
+    }
+    vm.executor.after_collection(env, world, outcome.was_full);
+    outcome.was_full
+}
+
+impl Env<'_> {
+    /// A full collection, as `System.gc` asks for.
+    pub fn collect_garbage(&mut self) {
+        self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: false }, 0));
+    }
+}

@@ -1,0 +1,29 @@
+//! The run-time data areas that all threads share, and the safe ways to reach objects in them.
+
+mod allocation;
+mod collection;
+mod handle;
+mod known;
+pub mod metadata;
+mod object;
+mod references;
+mod roots;
+pub mod strings;
+
+pub(crate) use handle::HandleStack;
+pub use handle::{Env, Obj};
+pub use known::{KnownClass, KnownField, KnownMethod, Reference, classes as known_classes};
+pub use object::{Primitive, Raw};
+pub(crate) use references::PendingReferences;
+pub use roots::{Global, RootTable};
+
+use std::io;
+use std::ops::Range;
+
+/// Maps zeroed memory at exactly `range`. Pages cost nothing until they are touched.
+pub(crate) fn map_fixed(range: Range<usize>, protection: i32) -> io::Result<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: with `MAP_FIXED_NOREPLACE` no existing mapping is affected.
+    let mapped = unsafe { libc::mmap(range.start as *mut _, range.len(), protection, flags, -1, 0) };
+    if mapped == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,188 @@
+//! Stopping the world.
+//!
+//! A thread is either running, when it may touch the heap and must poll, or not, when it counts as stopped. To stop
+//! the world, a thread raises a flag, trips every stack limit, and waits until no other thread is running. A thread
+//! that starts to run announces so first and then reads the flag, so one of the two always sees the other.
+//!
+//! No lock may be held across a safepoint: a running thread that waited for it would never stop.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ijen_abi::ObjRef;
+use parking_lot::{Condvar, Mutex};
+
+use super::Thread;
+use crate::execution::Frames;
+use crate::{Env, vm};
+
+static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+
+#[derive(Default)]
+struct Registry {
+    all: Vec<&'static Thread>,
+    spare: Vec<&'static Thread>,
+}
+
+#[derive(Default)]
+pub(crate) struct Threads {
+    /// `IS_STOPPING` changes only under this lock.
+    registry: Mutex<Registry>,
+    resumed: Condvar,
+}
+
+impl Threads {
+    /// A running thread may call this while the world is being stopped; the new one is then seen by that safepoint.
+    pub(super) fn register(&self, prepare: impl FnOnce(&Thread)) -> &'static Thread {
+        let mut registry = self.registry.lock();
+        let thread = registry.spare.pop().unwrap_or_else(|| Box::leak(Box::default()));
+        prepare(thread);
+        registry.all.push(thread);
+        thread
+    }
+
+    pub(super) fn unregister(&self, thread: &'static Thread) {
+        let mut registry = self.registry.lock();
+        self.resumed.wait_while(&mut registry, |_| IS_STOPPING.load(Ordering::SeqCst));
+        let record = &thread.record;
+        vm().heap.retire(record);
+        for root in
+            [&record.current_thread, &record.carrier_thread, &record.scoped_value_cache, &record.pending_exception]
+        {
+            root.set(ObjRef::NULL);
+        }
+        // SAFETY: the thread is over.
+        unsafe { Env::in_open_scope(thread).release_handles(0) };
+        registry.all.retain(|&other| other != thread);
+        registry.spare.push(thread);
+    }
+
+    pub(crate) fn snapshot(&self) -> Vec<&'static Thread> {
+        self.registry.lock().all.clone()
+    }
+}
+
+/// The proof that every other thread is stopped.
+pub struct World {
+    threads: Vec<&'static Thread>,
+}
+
+impl World {
+    pub fn threads(&self) -> impl Iterator<Item = &'static Thread> {
+        self.threads.iter().copied()
+    }
+
+    pub fn frames(&self, thread: &Thread) -> Frames<'_> {
+        // SAFETY: the thread is stopped for as long as `self` lives.
+        unsafe { Frames::of(thread) }
+    }
+}
+
+impl Thread {
+    /// # Safety
+    /// This must be the current thread, and not running.
+    #[inline]
+    pub unsafe fn start_running(&self) {
+        self.is_running.swap(true, Ordering::SeqCst);
+        if IS_STOPPING.load(Ordering::SeqCst) {
+            self.wait_for_world();
+        }
+    }
+
+    /// # Safety
+    /// This must be the current thread. It may not touch the heap until it runs again.
+    #[inline]
+    pub unsafe fn stop_running(&self) {
+        self.is_running.store(false, Ordering::Release);
+    }
+
+    #[cold]
+    fn wait_for_world(&self) {
+        self.is_running.store(false, Ordering::SeqCst);
+        let threads = &vm().threads;
+        let mut registry = threads.registry.lock();
+        threads.resumed.wait_while(&mut registry, |_| IS_STOPPING.load(Ordering::SeqCst));
+        self.is_running.store(true, Ordering::SeqCst);
+    }
+}
+
+impl Env<'_> {
+    /// Runs `body`, which may block, while collections go ahead without this thread.
+    #[inline]
+    pub fn blocked<R>(&mut self, body: impl FnOnce() -> R) -> R {
+        let thread = self.thread();
+        // SAFETY: `body` cannot reach the heap, as that takes the `Env`.
+        unsafe {
+            thread.stop_running();
+            let result = body();
+            thread.start_running();
+            result
+        }
+    }
+
+    /// Stops here if another thread is stopping the world.
+    #[inline]
+    pub fn poll(&mut self) {
+        if IS_STOPPING.load(Ordering::SeqCst) {
+            self.thread().wait_for_world();
+        } else if self.thread().record.stack_limit.load(Ordering::Relaxed) == usize::MAX {
+            // Either a safepoint has begun since the flag was read, or this thread was not attached when one ended.
+            let _registry = vm().threads.registry.lock();
+            if !IS_STOPPING.load(Ordering::SeqCst) {
+                disarm(self.thread());
+            }
+        }
+    }
+
+    /// Runs `body` while every other thread is stopped. `body` must not allocate, block or run Java code.
+    pub fn stop_the_world<R>(&mut self, body: impl FnOnce(&mut Self, &World) -> R) -> R {
+        let (threads, current) = (&vm().threads, self.thread());
+        let others = loop {
+            let registry = threads.registry.lock();
+            if !IS_STOPPING.swap(true, Ordering::SeqCst) {
+                registry.all.iter().for_each(|thread| thread.record.stack_limit.store(usize::MAX, Ordering::SeqCst));
+                break registry.all.clone();
+            }
+            drop(registry);
+            current.wait_for_world();
+        };
+        others.into_iter().filter(|&thread| thread != current).for_each(wait_until_stopped);
+
+        let result = body(self, &World { threads: threads.snapshot() });
+
+        let registry = threads.registry.lock();
+        registry.all.iter().for_each(|thread| disarm(thread));
+        IS_STOPPING.store(false, Ordering::SeqCst);
+        drop(registry);
+        threads.resumed.notify_all();
+        result
+    }
+
+    /// Every thread that is attached now.
+    pub fn threads(&self) -> Vec<&'static Thread> {
+        vm().threads.snapshot()
+    }
+}
+
+fn disarm(thread: &Thread) {
+    // A thread that is being attached sets its limit without running, so repeat until the two agree.
+    loop {
+        let limit = thread.overflow_limit.load(Ordering::SeqCst);
+        thread.record.stack_limit.store(limit, Ordering::SeqCst);
+        if thread.overflow_limit.load(Ordering::SeqCst) == limit {
+            return;
+        }
+    }
+}
+
+fn wait_until_stopped(thread: &Thread) {
+    let mut attempts = 0;
+    while thread.is_running.load(Ordering::SeqCst) {
+        match attempts {
+            ..200 => std::hint::spin_loop(),
+            200..220 => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(20)),
+        }
+        attempts += 1u64;
+    }
+}

@@ -1,0 +1,79 @@
+//! The one VM of this process.
+
+use std::sync::OnceLock;
+
+use ijen_heap::{Config, Heap, ReserveError};
+
+use crate::classes::Universe;
+use crate::memory::strings::StringTable;
+use crate::memory::{PendingReferences, RootTable};
+use crate::threads::{MonitorTable, Threads};
+use crate::{Executor, Library, Loader, Options};
+
+pub type StartError = ReserveError;
+
+pub struct Vm {
+    pub options: Options,
+    pub heap: Heap,
+    pub boot_loader: &'static Loader,
+    pub globals: RootTable,
+    pub weak_globals: RootTable,
+    pub executor: &'static dyn Executor,
+    pub library: &'static dyn Library,
+    pub(crate) universe: Universe,
+    pub(crate) threads: Threads,
+    pub(crate) monitors: MonitorTable,
+    pub(crate) strings: StringTable,
+    pub(crate) pending_references: PendingReferences,
+}
+
+static VM: OnceLock<Vm> = OnceLock::new();
+
+#[inline]
+pub fn vm() -> &'static Vm {
+    VM.get().expect("the VM has been created")
+}
+
+impl Vm {
+    /// Creates the VM, with no thread and no class. The first thread then calls [`crate::Env::load_first_classes`].
+    pub fn create(
+        options: Options,
+        executor: &'static dyn Executor,
+        library: &'static dyn Library,
+    ) -> Result<&'static Self, StartError> {
+        let initial_bytes = options.initial_heap.unwrap_or(0);
+        let max_bytes = options.max_heap.unwrap_or_else(|| default_max_heap().max(initial_bytes));
+        let heap = Heap::new(Config { max_bytes, initial_bytes, stress: options.gc_stress })?;
+        let boot_loader = Loader::bootstrap();
+        let created = VM.set(Self {
+            options,
+            heap,
+            boot_loader,
+            globals: RootTable::default(),
+            weak_globals: RootTable::default(),
+            executor,
+            library,
+            universe: Universe::new(boot_loader),
+            threads: Threads::default(),
+            monitors: MonitorTable::default(),
+            strings: StringTable::default(),
+            pending_references: PendingReferences::default(),
+        });
+        assert!(created.is_ok(), "a process has one VM");
+        executor.start();
+        Ok(vm())
+    }
+}
+
+fn default_max_heap() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
+    (memory as usize / 4).min(ijen_abi::address::HEAP.len() / 8 * 7)
+}
+
+/// Ends the process because the VM cannot go on.
+pub fn fatal(reason: std::fmt::Arguments<'_>) -> ! {
+    eprintln!("Error: {reason}");
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(1) }
+}
