@@ -4,7 +4,7 @@ use super::{Mem, Operand, Width};
 
 /// A place in the code, which jumps may name before it is bound.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub struct Label(u32);
+pub struct Label(pub(super) u32);
 
 const UNBOUND: u32 = u32::MAX;
 
@@ -245,6 +245,10 @@ impl Assembler {
         /// As a base without a displacement, none.
         const RBP: u8 = 5;
         debug_assert!(mem.index != Some(super::Reg::Rsp) && mem.shift <= 3, "{mem:?} has no encoding");
+        if mem.is_label {
+            self.emit_u8(reg | RBP);
+            return self.refer(Label(mem.disp as u32), Reference::Rel32);
+        }
         let index = mem.shift << 6 | mem.index.map_or(RSP, |r| r as u8 & 7) << 3;
         let Some(base) = mem.base.map(|r| r as u8 & 7) else {
             self.emit_bytes(&[reg | RSP, index | RBP]);

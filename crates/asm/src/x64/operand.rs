@@ -33,12 +33,19 @@ pub struct Mem {
     pub shift: u8,
     pub disp: i32,
     pub(super) is_patchable: bool,
+    /// Whether `disp` is the number of a label.
+    pub(super) is_label: bool,
 }
 
 impl Mem {
     /// `[disp]`
     pub const fn absolute(disp: i32) -> Self {
-        Self { base: None, index: None, shift: 0, disp, is_patchable: false }
+        Self { base: None, index: None, shift: 0, disp, is_patchable: false, is_label: false }
+    }
+
+    /// `[rip + label]`, for an instruction that has no immediate.
+    pub const fn at_label(label: super::Label) -> Self {
+        Self { is_label: true, ..Self::absolute(label.0 as i32) }
     }
 
     /// `[base + disp]`

@@ -1,0 +1,87 @@
+//! Moves what is the same on every trip out of a loop.
+//!
+//! A guard moves by speculation: in front of the loop it may fail where it would never have been reached, and is then
+//! not moved again. An access is safe only below the tests of its operands, and nothing links it to them. But what
+//! makes an access with invariant operands safe is always a test of invariant values. So when such a test stays in
+//! the loop, the values that it looks at are *pinned*, and no later access that uses them moves.
+
+use hashbrown::HashSet;
+
+use super::{LoopEntry, writes_of};
+use crate::ir::*;
+use crate::{Constancy, Reason, Vm};
+
+/// A block that runs on a smaller share of trips keeps its guards.
+pub const MIN_SHARE_OF_TRIPS: f64 = 0.3;
+
+/// How far a pin reaches into the operands of a tested value.
+const PIN_DEPTH: u32 = 3;
+
+fn pin(graph: &Graph, pinned: &mut HashSet<Value>, value: Value, depth: u32) {
+    if !matches!(graph[value].op, Op::Const(_)) {
+        pinned.insert(value);
+    }
+    if depth > 0 && graph[value].op.has(Effects::PURE) {
+        graph[value].inputs.iter().for_each(|&input| pin(graph, pinned, input, depth - 1));
+    }
+}
+
+pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dyn Vm<'_>) {
+    let writes = writes_of(graph, cfg.blocks_of(of));
+    let mut pinned = HashSet::new();
+    for &block in cfg.blocks_of(of) {
+        let is_certain = cfg.dominates(block, of.latch);
+        let reason = if is_certain { Reason::Hoisted } else { Reason::HoistedConditional };
+        let is_worthwhile = cfg.frequency(block) > 1.25 * cfg.frequency(of.preheader);
+        let moves_guards = is_worthwhile
+            && (is_certain || cfg.frequency(block) >= MIN_SHARE_OF_TRIPS * cfg.frequency(of.header))
+            && entry.allows(graph, vm, reason);
+
+        let mut nodes = std::mem::take(&mut graph[block].nodes);
+        nodes.retain(|&value| {
+            let node = &graph[value];
+            let is_invariant = |&input: &Value| !cfg.contains(of, graph[input].block);
+            let are_invariant = node.inputs.iter().all(is_invariant);
+            let is_pinned = node.inputs.iter().any(|input| pinned.contains(input));
+            let can_move = match node.op {
+                _ if !are_invariant || is_pinned && node.op.has(Effects::CHECKED) => false,
+                Op::Guard(.., Reason::Unhandled) => false,
+                Op::Guard(..) => moves_guards,
+                Op::LinkGuard(class) => moves_guards && vm.class(class).is_initialized,
+                Op::Load(address, kind) => {
+                    let is_final =
+                        matches!(address, Address::Field(field, _) if vm.field(field).constancy == Constancy::Final);
+                    is_worthwhile && !writes.affects(address, kind, is_final)
+                }
+                op => is_worthwhile && op.has(Effects::PURE),
+            };
+            if !can_move {
+                let tested = match node.op {
+                    Op::Guard(..) | Op::LinkGuard(_) | Op::Branch(_) | Op::NewArray(..) if are_invariant => {
+                        &node.inputs[..]
+                    }
+                    Op::Guard(Test::Below, ..) | Op::Branch(Test::Below) if is_invariant(&node.inputs[0]) => {
+                        &node.inputs[..1]
+                    }
+                    // What is computed from it cannot move either, but a test of that may vouch for its operands.
+                    op if are_invariant && op.has(Effects::PURE) => &node.inputs[..],
+                    _ => &[],
+                };
+                tested.iter().for_each(|&input| pin(graph, &mut pinned, input, PIN_DEPTH));
+                return true;
+            }
+            if is_pinned {
+                pinned.insert(value);
+            }
+            if let Op::Guard(test, holds, _) = node.op {
+                graph[value].op = Op::Guard(test, holds, reason);
+            }
+            if graph[value].state != StateId::NONE {
+                graph[value].state = entry.0;
+            }
+            graph.move_last(of.preheader, value);
+            false
+        });
+        graph[block].nodes = nodes;
+    }
+}

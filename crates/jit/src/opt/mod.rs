@@ -1,0 +1,98 @@
+//! The passes over a whole graph, and their order.
+
+mod barriers;
+mod cleanup;
+mod counted;
+mod escape;
+mod hoist;
+mod rebuild;
+
+use crate::Vm;
+use crate::build::{Knowledge, Writes};
+use crate::ir::*;
+
+/// Each round of scalar replacement can uncover the objects that the last round's objects held.
+const MAX_ESCAPE_ROUNDS: usize = 3;
+
+pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) -> Graph {
+    finish_pass(&mut graph, "parsing");
+    for _ in 0..MAX_ESCAPE_ROUNDS {
+        let Some(outcome) = escape::replace_scalars(&mut graph, vm) else { break };
+        finish_pass(&mut graph, "scalar replacement");
+        if outcome.has_replaced_loads {
+            graph = rebuild::rebuild(&graph, vm, knowledge);
+            finish_pass(&mut graph, "rebuilding");
+        }
+        if !outcome.may_find_more {
+            break;
+        }
+    }
+
+    let cfg = Cfg::new(&graph);
+    if !cfg.loops.is_empty() {
+        for each in &cfg.loops {
+            if let Some(entry) = LoopEntry::find(&graph, each) {
+                hoist::hoist(&mut graph, &cfg, each, &entry, vm);
+                counted::optimize(&mut graph, &cfg, each, &entry, vm);
+            }
+        }
+        check(&graph, "loop optimisation");
+        graph = rebuild::rebuild(&graph, vm, knowledge);
+    }
+    cleanup::remove_markers(&mut graph);
+    barriers::remove_needless(&mut graph);
+    finish_pass(&mut graph, "the last pass");
+    graph
+}
+
+fn finish_pass(graph: &mut Graph, pass: &str) {
+    cleanup::remove_trivial_phis(graph);
+    cleanup::remove_dead_code(graph);
+    check(graph, pass);
+}
+
+fn check(graph: &Graph, pass: &str) {
+    if cfg!(debug_assertions) {
+        verify(graph, pass);
+    }
+}
+
+/// The state in which a guard that leaves a loop deoptimises.
+struct LoopEntry(StateId);
+
+impl LoopEntry {
+    fn find(graph: &Graph, of: &Loop) -> Option<Self> {
+        let marker = graph[of.preheader].nodes.iter().rfind(|&&node| graph[node].op == Op::LoopEntry)?;
+        Some(Self(graph[*marker].state))
+    }
+
+    fn allows(&self, graph: &Graph, vm: &dyn Vm<'_>, reason: crate::Reason) -> bool {
+        !vm.has_trapped(graph[self.0].method, graph[self.0].bci, reason)
+    }
+}
+
+fn nodes_of<'a>(graph: &'a Graph, blocks: &'a [BlockId]) -> impl Iterator<Item = &'a Node> {
+    blocks.iter().flat_map(|&block| &graph[block].nodes).map(|&node| &graph[node])
+}
+
+fn writes_of(graph: &Graph, blocks: &[BlockId]) -> Writes {
+    let mut writes = Writes::default();
+    nodes_of(graph, blocks).for_each(|node| writes.add(&node.op));
+    writes
+}
+
+/// A table of replacements for values, in which a replacement may itself have been replaced.
+struct Replacements(Vec<Value>);
+
+impl Replacements {
+    fn new(graph: &Graph) -> Self {
+        Self(vec![Value::NONE; graph.nodes.len()])
+    }
+
+    fn resolve(&self, mut value: Value) -> Value {
+        while let Some(next) = self.0.get(value.index()).and_then(|next| next.get()) {
+            value = next;
+        }
+        value
+    }
+}

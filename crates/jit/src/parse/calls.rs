@@ -1,0 +1,228 @@
+//! Finding out what a call runs: from types, from the class hierarchy, from the profile, and from constant handles.
+
+use ijen_abi::Stub;
+use ijen_abi::records::VTABLE;
+use ijen_classfile::bytecode::InvokeKind;
+use ijen_classfile::{Kind, descriptor};
+use smallvec::SmallVec;
+
+use super::Parser;
+use super::branches::RARE;
+use super::scope::Exits;
+use crate::build::{Condition, Dead};
+use crate::ir::*;
+use crate::{Assumption, Callee, ClassId, MethodId, Reason};
+
+/// At a site that sees many classes, one that has this share is still tested for.
+const MIN_RECEIVER_SHARE: f32 = 0.3;
+
+/// A call that is being translated. Each function that takes one ends the current path, or leaves it in `results`.
+pub(super) struct Call<'vm> {
+    pub arguments: Inputs,
+    pub return_type: &'vm [u8],
+    /// Its runs for each run of the root, if there is a profile.
+    pub frequency: Option<f32>,
+    pub results: Exits,
+}
+
+impl Call<'_> {
+    pub fn result_kind(&self) -> Kind {
+        Kind::of(self.return_type)
+    }
+}
+
+impl<'vm> Parser<'_, 'vm> {
+    pub(super) fn invoke(&mut self, kind: InvokeKind, index: u16) -> Result<(), Dead> {
+        let (method, bci) = (self.scope.method, self.scope.bci);
+        let callee = self.resolved(self.vm.resolved_call(method, bci, kind, index))?;
+        let descriptor = self.scope.code.image().descriptor_of(index);
+        let slots = descriptor::parameter_slots(descriptor) + u16::from(kind.has_receiver());
+        let counts = self.vm.call_count(method, bci).zip(self.vm.invocations(method));
+        let mut call = Call {
+            arguments: self.scope.pop_slots(slots.into()),
+            return_type: descriptor::return_type(descriptor),
+            frequency: counts
+                .map(|(count, invocations)| self.scope.frequency * count as f32 / invocations.max(1) as f32),
+            results: Vec::new(),
+        };
+        if kind.has_receiver() {
+            self.check_non_null(call.arguments[0])?;
+        } else if let Callee::Direct(target) = callee {
+            self.initialize(self.vm.method(target).holder);
+        }
+        let (Ok(()) | Err(Dead)) = self.call(callee, &mut call);
+        self.join(call.result_kind(), call.results)
+    }
+
+    fn call(&mut self, callee: Callee, call: &mut Call<'vm>) -> Result<(), Dead> {
+        match callee {
+            Callee::Direct(target) => self.call_direct(target, call),
+            Callee::Checked(target, interface) => {
+                let implements = Condition::of(Test::InstanceOf(interface, Null::Impossible), &call.arguments[..1]);
+                self.speculate(implements, Reason::Unhandled)?;
+                self.call_direct(target, call)
+            }
+            Callee::Virtual(method, _) => self.call_virtual(callee, method, self.vm.method(method).holder, call),
+            Callee::Interface(method, interface) => self.call_virtual(callee, method, interface, call),
+            Callee::Adapter(adapter, appendix) => {
+                call.arguments.extend(appendix.map(|appendix| self.b.object(appendix)));
+                self.call_direct(adapter, call)
+            }
+            Callee::InvokeBasic => {
+                match self.b.as_object(call.arguments[0]).and_then(|handle| self.vm.handle_target(handle)) {
+                    Some(form) => self.call_direct(form, call),
+                    None => {
+                        let nothing = self.b.int(0);
+                        self.emit_call(Dispatch::Stub(Stub::InvokeBasic), nothing, call)
+                    }
+                }
+            }
+            Callee::LinkTo(kind) => {
+                let member = call.arguments.pop().expect("a MemberName is the last argument");
+                if let Some(callee) = self.b.as_object(member).and_then(|member| self.vm.member_target(member, kind)) {
+                    if kind.has_receiver() {
+                        self.check_non_null(call.arguments[0])?;
+                    }
+                    return self.call(callee, call);
+                }
+                let stub = match kind {
+                    InvokeKind::Virtual => Stub::LinkToVirtual,
+                    InvokeKind::Special => Stub::LinkToSpecial,
+                    InvokeKind::Interface => Stub::LinkToInterface,
+                    InvokeKind::Static | InvokeKind::Dynamic => Stub::LinkToStatic,
+                };
+                self.emit_call(Dispatch::Stub(stub), member, call)
+            }
+        }
+    }
+
+    fn call_direct(&mut self, target: MethodId, call: &mut Call<'vm>) -> Result<(), Dead> {
+        let info = self.vm.method(target);
+        if self.intrinsic(&info, call)? || self.inline(target, info, call) {
+            return Ok(());
+        }
+        let callee = self.b.record(Op::Method(target));
+        self.emit_call(Dispatch::Direct, callee, call)
+    }
+
+    fn emit_call(&mut self, dispatch: Dispatch, callee: Value, call: &mut Call<'vm>) -> Result<(), Dead> {
+        let kind = call.result_kind();
+        let inputs: Inputs =
+            [callee].into_iter().chain(call.arguments.iter().map(|&value| self.b.simplest(value))).collect();
+        let bits = self.throwing(Op::Call(dispatch), kind, &inputs, false);
+        let result = match kind {
+            Kind::Void => Value::NONE,
+            Kind::Float | Kind::Double => self.b.pure(Op::Reinterpret, Ty::of(kind), &[bits]),
+            Kind::Boolean => self.b.with_stamp(bits, Stamp::Int(Range::new(0, 1))),
+            _ => self.b.with_stamp(bits, self.b.declared(self.scope.info.holder, call.return_type)),
+        };
+        call.results.push((self.b.suspend(), result));
+        Ok(())
+    }
+
+    /// `named` is the class or interface that the receiver must belong to.
+    fn call_virtual(
+        &mut self,
+        callee: Callee,
+        method: MethodId,
+        named: ClassId,
+        call: &mut Call<'vm>,
+    ) -> Result<(), Dead> {
+        let receiver = call.arguments[0];
+        if !self.vm.class(named).is_interface() {
+            self.b.narrow_type(receiver, self.b.instance_of(Some(named)));
+        }
+        if let Some(target) = self.static_target(receiver, method, named) {
+            return self.call_direct(target, call);
+        }
+
+        let (guesses, is_complete) = self.guess_receivers(receiver, method, named);
+        let (frequency, mut remaining) = (call.frequency, 1.0);
+        let mut arms: SmallVec<[_; 2]> = SmallVec::new();
+        let mut rest = Ok(());
+        for (position, &(class, target, share)) in guesses.iter().enumerate() {
+            let is_class = Condition::of(Test::Exactly(class, Null::Impossible), &[receiver]);
+            let [matched, other] = if is_complete && position == guesses.len() - 1 {
+                [self.speculate(is_class, Reason::Type).ok().map(|()| self.b.suspend()), None]
+            } else {
+                self.b.branch(is_class, (share / remaining).clamp(RARE, 1.0 - RARE))
+            };
+            arms.extend(matched.map(|path| (target, share, path)));
+            remaining = (remaining - share).max(RARE);
+            rest = self.b.merge(other);
+            if rest.is_err() {
+                break;
+            }
+        }
+        if rest.is_ok() {
+            self.call_dispatched(callee, call)?;
+        }
+        // Classes that share a method share its inlined copy.
+        while let Some(&(target, ..)) = arms.first() {
+            let (same, others): (SmallVec<[_; 2]>, _) = arms.into_iter().partition(|arm| arm.0 == target);
+            arms = others;
+            call.frequency = frequency.map(|frequency| frequency * same.iter().map(|arm| arm.1).sum::<f32>());
+            self.b.merge(same.into_iter().map(|arm| arm.2))?;
+            let (Ok(()) | Err(Dead)) = self.call_direct(target, call);
+        }
+        Ok(())
+    }
+
+    /// The method that runs whatever the profile says.
+    fn static_target(&mut self, receiver: Value, method: MethodId, named: ClassId) -> Option<MethodId> {
+        let known = self.b.ref_type(receiver);
+        let class = known.class.filter(|&class| self.vm.is_subtype(class, named))?;
+        if known.is_exact {
+            return self.vm.select(class, method);
+        }
+        if self.vm.class(class).is_interface() {
+            return self.vm.select(self.b.sole_class(receiver)?, method);
+        }
+        let target = self.vm.only_target(class, method)?;
+        self.b.assume(Assumption::OnlyTarget { class, method, target });
+        Some(target)
+    }
+
+    /// The classes to test for, each with its method and its share of the calls, and whether no other need be handled.
+    fn guess_receivers(
+        &mut self,
+        receiver: Value,
+        method: MethodId,
+        named: ClassId,
+    ) -> (Vec<(ClassId, MethodId, f32)>, bool) {
+        let mut profile = self.vm.type_profile(self.scope.method, self.scope.bci).unwrap_or_default();
+        if profile.classes[0].is_none() {
+            profile.classes[0] = self.vm.only_concrete_subtype(named).map(|class| (class, 1));
+        }
+        let mut is_complete = profile.others == 0 && !self.has_trapped(Reason::Type);
+        let mut guesses = Vec::new();
+        for (class, count) in profile.classes.into_iter().flatten() {
+            // A profile is shared by all of its method's callers, so it may list classes that cannot come here.
+            if self.vm.is_subtype(class, named) && self.may_be(receiver, class) {
+                let target = self.vm.select(class, method);
+                is_complete &= target.is_some();
+                guesses.extend(target.map(|target| (class, target, count.max(1) as f32)));
+            }
+        }
+        let total = guesses.iter().map(|guess| guess.2).sum::<f32>() + profile.others as f32;
+        guesses.iter_mut().for_each(|guess| guess.2 /= total);
+        guesses.retain(|guess| is_complete || guess.2 >= MIN_RECEIVER_SHARE);
+        guesses.sort_by(|a, b| b.2.total_cmp(&a.2));
+        (guesses, is_complete)
+    }
+
+    fn call_dispatched(&mut self, callee: Callee, call: &mut Call<'vm>) -> Result<(), Dead> {
+        match callee {
+            Callee::Virtual(_, index) => {
+                let class = self.b.pure(Op::ClassOf, Ty::Int, &call.arguments[..1]);
+                let selected = self.b.pure(Op::LoadRecord(VTABLE as u32 + 4 * index), Ty::Int, &[class]);
+                self.emit_call(Dispatch::Direct, selected, call)
+            }
+            Callee::Interface(method, _) => {
+                let method = self.b.record(Op::Method(method));
+                self.emit_call(Dispatch::Interface, method, call)
+            }
+            _ => unreachable!("{callee:?} has one target"),
+        }
+    }
+}
