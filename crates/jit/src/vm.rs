@@ -61,6 +61,17 @@ pub struct MethodInfo<'vm> {
     pub is_hidden: bool,
     /// The bytes of the main path of its own optimised code, or 0.
     pub compiled_size: u32,
+    pub routine: Option<Routine>,
+}
+
+/// A C function that does a method's work in its common cases, without a safepoint.
+///
+/// It takes at most six arguments, none of them floating-point. If it declines, having changed nothing, the method is
+/// called after all. It declines by returning null, or if the method returns no reference, a negative 64-bit number.
+#[derive(Clone, Copy, Debug)]
+pub struct Routine {
+    /// It changes no other memory.
+    pub writes_elements: bool,
 }
 
 /// When a field of a constant object is itself a constant.

@@ -66,12 +66,13 @@ pub(super) struct Fresh {
 pub struct Writes {
     is_all: bool,
     includes_finals: bool,
+    includes_elements: bool,
     aliases: SmallVec<[Alias; 8]>,
 }
 
 impl Writes {
     pub fn all(includes_finals: bool) -> Self {
-        Self { is_all: true, includes_finals, aliases: SmallVec::new() }
+        Self { is_all: true, includes_finals, ..Self::default() }
     }
 
     pub fn add(&mut self, op: &Op) {
@@ -82,12 +83,15 @@ impl Writes {
                 Some(_) => {}
                 None => self.is_all = true,
             },
+            Op::Routine(_, writes_elements) => self.includes_elements |= writes_elements,
             _ => self.is_all |= op.has(Effects::WRITES_ALL),
         }
     }
 
     fn includes(&self, alias: Alias, is_final: bool) -> bool {
-        self.is_all && (self.includes_finals || !is_final) || self.aliases.contains(&alias)
+        self.is_all && (self.includes_finals || !is_final)
+            || self.includes_elements && matches!(alias, Alias::Element(_))
+            || self.aliases.contains(&alias)
     }
 
     /// Whether the code may change what a load reads.
@@ -125,7 +129,7 @@ impl Builder<'_, '_> {
                 self.fresh.remove(0);
             }
             self.fresh.push(Fresh { object: value, written: SmallVec::new() });
-        } else if matches!(op, Op::Store(Address::Raw(_), ..)) {
+        } else if matches!(op, Op::Store(Address::Raw(_), ..) | Op::Routine(..)) {
             let mut writes = Writes { includes_finals: true, ..Writes::default() };
             writes.add(&op);
             self.forget(&writes);

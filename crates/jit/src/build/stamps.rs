@@ -77,7 +77,7 @@ impl Builder<'_, '_> {
     }
 
     /// The stamp of a value that has one of two.
-    pub(super) fn either(&self, a: Stamp, b: Stamp) -> Stamp {
+    pub fn either(&self, a: Stamp, b: Stamp) -> Stamp {
         match (a, b) {
             _ if a == b => a,
             (Stamp::Int(a), Stamp::Int(b)) => Stamp::Int(a.union(b)),

@@ -25,6 +25,7 @@ pub fn remove_trivial_phis(graph: &mut Graph) {
     }
     if phis.len() < total {
         graph.substitute(|value| replacements.resolve(value));
+        graph.blocks.iter_mut().for_each(|block| block.phis.retain(|phi| replacements.0[phi.index()] == Value::NONE));
     }
 }
 
@@ -58,7 +59,7 @@ pub fn remove_dead_code(graph: &mut Graph) {
 /// Removes loop entries, and the entry check of code that calls nothing.
 pub fn remove_markers(graph: &mut Graph) {
     let mut listed = graph.blocks.iter().flat_map(|block| &block.nodes);
-    let is_leaf = !listed.any(|&node| graph[node].op.has(Effects::CALLS));
+    let is_leaf = !listed.any(|&node| graph[node].op.has(Effects::CALLS | Effects::SAFEPOINT));
     for block in &mut graph.blocks {
         block.nodes.retain(|node| match graph.nodes[node.index()].op {
             Op::LoopEntry => false,

@@ -6,6 +6,7 @@ mod counted;
 mod escape;
 mod hoist;
 mod rebuild;
+mod select;
 
 use crate::Vm;
 use crate::build::{Knowledge, Writes};
@@ -16,6 +17,10 @@ const MAX_ESCAPE_ROUNDS: usize = 3;
 
 pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) -> Graph {
     finish_pass(&mut graph, "parsing");
+    if carries_new_object(&graph) {
+        graph = rebuild::rebuild(&graph, vm, knowledge);
+        finish_pass(&mut graph, "rebuilding");
+    }
     for _ in 0..MAX_ESCAPE_ROUNDS {
         let Some(outcome) = escape::replace_scalars(&mut graph, vm) else { break };
         finish_pass(&mut graph, "scalar replacement");
@@ -41,8 +46,17 @@ pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) ->
     }
     cleanup::remove_markers(&mut graph);
     barriers::remove_needless(&mut graph);
-    finish_pass(&mut graph, "the last pass");
+    finish_pass(&mut graph, "barrier removal");
+    select::convert_branches(&mut graph);
+    cleanup::remove_trivial_phis(&mut graph);
+    check(&graph, "branch conversion");
     graph
+}
+
+/// Whether a loop starts with an object that may not escape once the checks on its phi have gone.
+fn carries_new_object(graph: &Graph) -> bool {
+    let mut phis = graph.blocks.iter().flat_map(|block| &block.phis).map(|&phi| &graph[phi]);
+    phis.any(|phi| phi.stamp == Stamp::Any && matches!(graph[phi.inputs[0]].op, Op::New(_)))
 }
 
 fn finish_pass(graph: &mut Graph, pass: &str) {

@@ -87,12 +87,31 @@ impl Rebuilder<'_, '_> {
             let inputs: Inputs = positions.iter().map(|&position| self.value(old[phi].inputs[position])).collect();
             self.values[phi.index()] = if headed.is_some() {
                 let new = self.b.loop_phi(inputs[0]);
-                self.b.with_stamp(new, old[phi].stamp)
+                self.b.with_stamp(new, self.loop_stamp(phi))
             } else {
                 self.b.phi(&inputs)
             };
         }
         Ok(())
+    }
+
+    /// A reference that goes round a loop is one of the values that feed its phis.
+    fn loop_stamp(&self, phi: Value) -> Stamp {
+        const MAX_SOURCES: usize = 16;
+        let old = self.old;
+        let (mut sources, mut position) = (Inputs::from_slice(&[phi]), 0);
+        while let Some(&source) = sources.get(position) {
+            if old[phi].ty != Ty::Ref || position == MAX_SOURCES {
+                return old[phi].stamp;
+            }
+            for &input in old[source].inputs.iter().filter(|_| old[source].op == Op::Phi) {
+                sources.extend((!sources.contains(&input)).then_some(input));
+            }
+            position += 1;
+        }
+        let stamps =
+            sources.iter().map(|&source| &old[source]).filter(|node| node.op != Op::Phi).map(|node| node.stamp);
+        stamps.reduce(|a, b| self.b.either(a, b)).unwrap_or_default()
     }
 
     fn goto(&mut self, from: BlockId, to: BlockId) {

@@ -96,7 +96,11 @@ impl Parser<'_, '_> {
             Ok(outcome) => return self.jump(if outcome { target } else { next }),
             Err(open) => open,
         };
-        let probability = self.branch_probability(bci, self.scope.bci).unwrap_or(if target <= bci { 0.9 } else { 0.5 });
+        let probability = self.branch_probability(bci, self.scope.bci).unwrap_or_else(|| {
+            let flow = &self.scope.analysis.flow;
+            let depth = |bci| flow.blocks[flow.successor(self.scope.block, bci)].depth;
+            0.5 + 0.4 * f32::from(depth(target).cmp(&depth(next)) as i8)
+        });
         if probability == 0.0 || probability == 1.0 {
             let is_taken = probability == 1.0;
             return match self.speculate(condition.is(is_taken), Reason::Unreached) {

@@ -11,7 +11,7 @@ use super::branches::RARE;
 use super::scope::Exits;
 use crate::build::{Condition, Dead};
 use crate::ir::*;
-use crate::{Assumption, Callee, ClassId, MethodId, Reason};
+use crate::{Assumption, Callee, ClassId, MethodId, Reason, Routine};
 
 /// At a site that sees many classes, one that has this share is still tested for.
 const MIN_RECEIVER_SHARE: f32 = 0.3;
@@ -98,11 +98,43 @@ impl<'vm> Parser<'_, 'vm> {
 
     fn call_direct(&mut self, target: MethodId, call: &mut Call<'vm>) -> Result<(), Dead> {
         let info = self.vm.method(target);
-        if self.intrinsic(&info, call)? || self.inline(target, info, call) {
+        if self.intrinsic(&info, call)? {
             return Ok(());
+        }
+        match info.routine {
+            Some(routine) => self.try_routine(target, routine, call)?,
+            None if self.inline(target, info, call) => return Ok(()),
+            None => {}
         }
         let callee = self.b.record(Op::Method(target));
         self.emit_call(Dispatch::Direct, callee, call)
+    }
+
+    /// Carries on where the routine has declined.
+    fn try_routine(&mut self, target: MethodId, routine: Routine, call: &mut Call<'vm>) -> Result<(), Dead> {
+        let (op, kind) = (Op::Routine(target, routine.writes_elements), call.result_kind());
+        let arguments: Inputs = call.arguments.iter().map(|&value| self.b.simplest(value)).collect();
+        let answer = self.b.append(op, if kind.is_reference() { Ty::Ref } else { Ty::Long }, &arguments, StateId::NONE);
+        let has_declined = if kind.is_reference() {
+            self.b.is_null(answer)
+        } else {
+            Condition::new(Test::Less, answer, self.b.long(0))
+        };
+        // One that allocates declines whenever the thread's buffer is full.
+        let [declined, done] = if kind.is_reference() || self.has_trapped(Reason::Intrinsic) {
+            self.b.branch(has_declined, RARE)
+        } else {
+            self.speculate(!has_declined, Reason::Intrinsic)?;
+            [None, Some(self.b.suspend())]
+        };
+        self.b.merge(done)?;
+        let result = match kind {
+            Kind::Void => Value::NONE,
+            Kind::Reference => answer,
+            _ => self.b.pure(Op::Convert, Ty::Int, &[answer]),
+        };
+        call.results.push((self.b.suspend(), result));
+        self.b.merge(declined)
     }
 
     fn emit_call(&mut self, dispatch: Dispatch, callee: Value, call: &mut Call<'vm>) -> Result<(), Dead> {

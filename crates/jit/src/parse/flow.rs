@@ -21,6 +21,8 @@ pub struct FlowBlock {
     successors: SmallVec<[usize; 2]>,
     /// For a loop header, which locals the loop assigns.
     pub assigned: Option<Vec<bool>>,
+    /// How many loops it is in.
+    pub depth: usize,
 }
 
 /// Each block follows its forward predecessors, and the first is the entry.
@@ -60,7 +62,7 @@ impl Flow {
         let ordered = loops.postorder.iter().rev().map(|&position| {
             let block = &mut blocks[position];
             let successors = block.successors.iter().map(|&successor| ranks[successor]).collect();
-            FlowBlock { successors, assigned: block.assigned.take(), ..*block }
+            FlowBlock { successors, assigned: block.assigned.take(), depth: loops.around[position].len(), ..*block }
         });
         Ok(Self { blocks: ordered.collect() })
     }
@@ -112,7 +114,7 @@ fn split(code: Code<'_>, entry_bci: u32) -> Vec<FlowBlock> {
         code.handlers().filter(|handler| handler.covers(start)).for_each(|handler| add(handler.target));
         successors.sort_unstable();
         successors.dedup();
-        FlowBlock { start, end, successors, assigned: None }
+        FlowBlock { start, end, successors, assigned: None, depth: 0 }
     });
     blocks.collect()
 }

@@ -10,7 +10,7 @@ use super::moves::width;
 use super::{Emitter, PendingSite};
 use crate::ir::*;
 use crate::regalloc::Instruction;
-use crate::{PATCH_LENGTH, Place, Reason, Relocation};
+use crate::{MethodId, PATCH_LENGTH, Place, Reason, Relocation};
 
 /// The first slot of each argument, and then the number of slots.
 pub fn argument_slots(graph: &Graph, arguments: &[Value]) -> impl Iterator<Item = usize> {
@@ -79,6 +79,21 @@ impl<'a> Emitter<'a, '_> {
             }
         }
         self.parallel_moves(&moves);
+    }
+
+    pub(super) fn reset_stack(&mut self) {
+        self.a.lea(W64, Reg::Rsp, Mem::at(FRAME, -self.frame_size));
+    }
+
+    /// The first six argument registers are also those of C.
+    pub(super) fn call_routine(&mut self, at: &Instruction, method: MethodId) {
+        let arguments = self.graph[at.node].inputs.iter().zip(&at.inputs).zip(ARGUMENTS);
+        let moves = arguments.map(|((&value, &loc), reg)| (Place::Register(reg as u8), loc, self.graph[value].ty));
+        self.parallel_moves(&moves.collect::<SmallVec<[_; 6]>>());
+        self.a.and(W64, Reg::Rsp, -16);
+        self.a.call_indirect(Mem::absolute(0).patchable());
+        self.relocate_field(Some(self.a.last_disp32()), Relocation::Routine(method));
+        self.reset_stack();
     }
 
     fn call_callee(&mut self, at: &'a Instruction) {

@@ -24,6 +24,20 @@ struct Outcomes {
     fails: Label,
 }
 
+/// If a selection is between 0 and 1 and needs no jump, the outcome for which it is 1.
+pub fn truth_value(graph: &Graph, select: &Node) -> Option<bool> {
+    match (graph.bits(select.inputs[0])?, graph.bits(select.inputs[1])?) {
+        _ if needs_jump(graph, select) => None,
+        (1, 0) => Some(true),
+        (0, 1) => Some(false),
+        _ => None,
+    }
+}
+
+fn needs_jump(graph: &Graph, select: &Node) -> bool {
+    select.ty.is_float() || select.op == Op::Select(Test::Equal) && graph[select.inputs[2]].ty.is_float()
+}
+
 impl<'a> Emitter<'a, '_> {
     pub(super) fn branch(&mut self, at: &'a Instruction, test: Test) {
         let (holds, fails) = (self.successor(at, 0), self.successor(at, 1));
@@ -73,8 +87,10 @@ impl<'a> Emitter<'a, '_> {
         let node = &self.graph[at.node];
         let [holds, fails, done] = [(); 3].map(|()| self.a.label());
         let cond = self.test(at, 2, test, Outcomes { holds, fails });
-        let may_jump = test == Test::Equal && self.graph[node.inputs[2]].ty.is_float();
-        if node.ty.is_float() || may_jump {
+        if let Some(outcome) = truth_value(self.graph, node) {
+            self.a.set_if(if outcome { cond } else { cond.negated() }, at.dst());
+            self.a.movzx(at.dst(), W8, at.dst());
+        } else if needs_jump(self.graph, node) {
             let [dst, if_true, if_false] =
                 [Loc::Register(at.output), at.inputs[0], at.inputs[1]].map(|loc| self.operand(loc));
             self.a.jump_if_short(cond.negated(), fails);

@@ -6,6 +6,7 @@ use ijen_classfile::Kind;
 
 use super::Features;
 use super::calls::argument_slots;
+use super::conditions::truth_value;
 use super::memory::displacement;
 use crate::Vm;
 use crate::ir::*;
@@ -87,7 +88,9 @@ impl Target for Machine<'_, '_> {
                 output: ARGUMENTS.get(usize::from(slot)).map_or(Output::Any, |&reg| fixed(reg)),
                 ..registers(0)
             },
-            Op::Caught | Op::Call(_) | Op::NewMultiArray(_) => Demands { output: fixed(RESULT), ..registers(0) },
+            Op::Caught | Op::Call(_) | Op::Routine(..) | Op::NewMultiArray(_) => {
+                Demands { output: fixed(RESULT), ..registers(0) }
+            }
 
             Op::Rem if node.ty.is_float() => registers(0),
             Op::Div if !node.ty.is_float() => wide_result(Reg::Rax),
@@ -103,7 +106,10 @@ impl Target for Machine<'_, '_> {
             Op::Shl | Op::Shr | Op::Ushr | Op::RotateLeft | Op::Neg | Op::ReverseBytes => registers(1),
             Op::Abs if !node.ty.is_float() => Demands { output: Output::Early, ..registers(1) },
             Op::Compare(_) => Demands { temps: (!graph[node.inputs[0]].ty.is_float()).into(), ..registers(0b11) },
-            Op::Select(test) => registers(0b11 | self.test(graph, test, &node.inputs[2..]).in_register << 2),
+            Op::Select(test) => {
+                let arms = if truth_value(graph, node).is_some() { 0 } else { 0b11 };
+                registers(arms | self.test(graph, test, &node.inputs[2..]).in_register << 2)
+            }
 
             Op::Load(address, kind) => Self::address(graph, node, address, kind),
             Op::Store(address, kind, needs_barrier) => {
@@ -153,6 +159,7 @@ impl Target for Machine<'_, '_> {
                     ARGUMENTS.get(slot).into_iter().for_each(|&reg| prefer(value, reg));
                 }
             }
+            Op::Routine(..) => node.inputs.iter().zip(ARGUMENTS).for_each(|(&value, reg)| prefer(value, reg)),
             Op::Return => node.inputs.iter().for_each(|&value| prefer(value, RESULT)),
             _ => {}
         }

@@ -223,7 +223,7 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
         let node = &self.graph[at.node];
         match node.op {
             Op::Parameter(slot, count) => self.parameter(at, slot.into(), count.into()),
-            Op::Caught => self.a.lea(W64, Reg::Rsp, Mem::at(FRAME, -self.frame_size)),
+            Op::Caught => self.reset_stack(),
             Op::Select(test) => self.select(at, test),
             Op::Length | Op::ClassOf | Op::Mirrored | Op::LoadRecord(_) | Op::LoadThread(_) => self.load_word(at),
             Op::Load(address, kind) => self.load(at, address, kind),
@@ -238,6 +238,7 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
             Op::MonitorEnter | Op::MonitorExit | Op::BalancedMonitorExit => self.monitor(at),
             Op::Call(dispatch) => self.call(at, dispatch),
             Op::CallStub(stub) => self.call_stub_with_inputs(at, stub),
+            Op::Routine(method, _) => self.call_routine(at, method),
             Op::EntryCheck => self.check_stack(at, Stub::EntryCheck),
             Op::Poll => self.check_stack(at, Stub::Poll),
             Op::Guard(test, holds, reason) => self.guard(at, test, holds, reason),

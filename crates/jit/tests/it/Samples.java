@@ -1,0 +1,57 @@
+/** Each method's optimised graph is kept as a snapshot. */
+class Samples {
+    record Point(int x, int y) {}
+
+    int value;
+    Samples next;
+
+    static native void opaque();
+
+    static int foldsConstants(int x) {
+        return (x + 3 + 4) * 8 - (x ^ x) + x / 1;
+    }
+
+    static int dividesByMultiplying(int x) {
+        return x / 10;
+    }
+
+    static int removesBoundsChecks(int[] values) {
+        int sum = 0;
+        for (int i = 0; i < values.length; i++) sum += values[i];
+        return sum;
+    }
+
+    int hoistsInvariants(int[] values, int count) {
+        int sum = 0;
+        for (int i = 0; i < count; i++) sum += values[i + 1] * next.value;
+        return sum;
+    }
+
+    static int replacesScalars(int count) {
+        Point point = new Point(0, 1);
+        for (int i = 0; i < count; i++) point = new Point(point.y(), point.x() + point.y());
+        return point.x();
+    }
+
+    int forwardsStoresUntilACall(int x) {
+        value = x;
+        int before = value;
+        opaque();
+        return before + value;
+    }
+
+    static int selects(int a, int b) {
+        return (a < b ? a + 1 : b) * 7;
+    }
+
+    static Samples dropsBarriersOnNewObjects(Samples rest) {
+        Samples first = new Samples();
+        first.next = rest;
+        rest.next = first;
+        return first;
+    }
+
+    static String testsATypeOnce(Object object) {
+        return object instanceof String ? (String) object : null;
+    }
+}
