@@ -1,1 +1,62 @@
-//! The interpreter, the baseline compiler and tiering.
+//! The execution engine: the interpreter, the baseline compiler, and the moves between them and optimised code.
+//!
+//! [`x64`] generates all machine code but the optimiser's. That code calls [`routines`] for whatever is rare or long.
+//! A routine either returns or hands back a [`transfer::Transfer`], which is how exceptions, on-stack replacement and
+//! deoptimisation all change frames.
+
+mod leaves;
+mod method_data;
+mod optimizing;
+mod profile;
+mod routines;
+mod signals;
+mod tiering;
+mod transfer;
+mod unwind;
+mod x64;
+
+use ijen_abi::ObjRef;
+use ijen_runtime::{Class, Env, Executor, Method, Obj, World};
+
+pub static EXECUTOR: Engine = Engine;
+
+pub struct Engine;
+
+impl Executor for Engine {
+    fn start(&self) {
+        signals::install();
+    }
+
+    unsafe fn call(&self, env: &mut Env<'_>, method: &'static Method, arguments: &[u64]) -> u64 {
+        // SAFETY: the caller vouches for the arguments, and `env` proves that the thread is running.
+        unsafe { x64::call_in()(env.thread(), method, arguments.as_ptr(), arguments.len()) }
+    }
+
+    fn class_defined(&self, env: &mut Env<'_>, class: &'static Class) {
+        optimizing::class_defined(env, class);
+    }
+
+    fn class_linked(&self, class: &'static Class) {
+        tiering::prepare(class);
+    }
+
+    fn class_initialized(&self, class: &'static Class) {
+        optimizing::class_initialized(class);
+    }
+
+    fn polymorphic_entry(&self, method: &'static Method) -> usize {
+        x64::polymorphic_entry(method)
+    }
+
+    fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>) {
+        optimizing::call_site_changed(env, site);
+    }
+
+    fn visit_code_constants(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        optimizing::visit_code_constants(is_full, visit);
+    }
+
+    fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool) {
+        optimizing::after_collection(env, world, was_full);
+    }
+}

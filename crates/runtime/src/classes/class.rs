@@ -83,6 +83,9 @@ impl std::hash::Hash for Class {
 }
 
 impl Class {
+    /// `bool`, for generated code.
+    pub const HAS_FINALIZER: i32 = std::mem::offset_of!(Self, has_finalizer) as i32;
+
     /// # Safety
     /// `address` must be that of a class record.
     #[inline]

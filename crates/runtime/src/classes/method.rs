@@ -270,6 +270,17 @@ impl Method {
         self.max_locals.load(Ordering::Relaxed) as usize
     }
 
+    /// Locals and operand stack together.
+    #[inline]
+    pub fn frame_slots(&self) -> usize {
+        self.frame_slots.load(Ordering::Relaxed) as usize
+    }
+
+    /// The slots on the operand stack before the instruction at `bci`.
+    pub fn operand_depth(&'static self, bci: u32) -> u16 {
+        self.reference_maps().at(bci).depth
+    }
+
     #[inline]
     pub fn dispatch(&self) -> Dispatch {
         match self.dispatch {
@@ -307,6 +318,11 @@ impl Method {
     #[inline]
     pub fn set_entry(&self, address: usize) {
         self.record.entry.store(address as u64, Ordering::Release);
+    }
+
+    /// Sets the entry only if it is still `old`.
+    pub fn replace_entry(&self, old: usize, new: usize) {
+        let _ = self.record.entry.compare_exchange(old as u64, new as u64, Ordering::Release, Ordering::Relaxed);
     }
 
     #[inline]

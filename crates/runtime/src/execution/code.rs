@@ -44,8 +44,10 @@ pub struct BaselineCode {
     pub method: &'static Method,
     /// Ascending code offsets, each with the bci that the code from there on belongs to.
     pub positions: Box<[(u32, u32)]>,
-    /// Ascending bcis of loop headers and handlers, each with its code offset.
-    pub entries: Box<[(u32, u32)]>,
+    /// Ascending bcis of loop headers, each with its code offset.
+    pub loops: Box<[(u32, u32)]>,
+    /// The same for handlers, which take the exception in the result register.
+    pub handlers: Box<[(u32, u32)]>,
 }
 
 pub struct Code {
@@ -178,9 +180,5 @@ impl BaselineCode {
     /// The bci of the instruction that ends at `offset`.
     pub fn bci_before(&self, offset: usize) -> u32 {
         self.positions[self.positions.partition_point(|&(start, _)| (start as usize) < offset) - 1].1
-    }
-
-    pub fn entry_offset(&self, bci: u32) -> Option<usize> {
-        self.entries.binary_search_by_key(&bci, |entry| entry.0).ok().map(|position| self.entries[position].1 as usize)
     }
 }

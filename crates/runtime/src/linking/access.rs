@@ -6,9 +6,9 @@ use crate::classes::describe_places;
 use crate::{Class, Env, Exception, Field, KnownClass, Method, Module, Package, Result, Thrown};
 
 enum Refusal {
-    NotPublic,
-    NotRead,
-    NotExported,
+    Private,
+    Unread,
+    Concealed,
 }
 
 fn refusal(from: &Package, class: &Class) -> Option<Refusal> {
@@ -16,13 +16,13 @@ fn refusal(from: &Package, class: &Class) -> Option<Refusal> {
     if class.package() == from || class.is_primitive() {
         None
     } else if !class.access().is_public() {
-        Some(Refusal::NotPublic)
+        Some(Refusal::Private)
     } else if class.module() == module || !Module::java_base().is_bound() {
         None
     } else if !module.reads(class.module()) {
-        Some(Refusal::NotRead)
+        Some(Refusal::Unread)
     } else {
-        (!class.package().is_exported_to(module)).then_some(Refusal::NotExported)
+        (!class.package().is_exported_to(module)).then_some(Refusal::Concealed)
     }
 }
 
@@ -30,7 +30,7 @@ fn refusal(from: &Package, class: &Class) -> Option<Refusal> {
 fn explain(env: &Env<'_>, refusal: &Refusal, name: &str, from: &Package, class: &Class) -> String {
     let (ours, theirs) = (from.module().describe(env), class.module().describe(env));
     let reason = match refusal {
-        Refusal::NotRead => format!("{ours} does not read {theirs}"),
+        Refusal::Unread => format!("{ours} does not read {theirs}"),
         _ => format!("{theirs} does not export {} to {ours}", class.package().external_name()),
     };
     format!("class {name} (in {ours}) cannot access class {class} (in {theirs}) because {reason}")
@@ -62,7 +62,7 @@ pub(crate) fn check_supertype(
     }
     let message = match refusal(package, supertype) {
         None => return Ok(()),
-        Some(Refusal::NotPublic) => {
+        Some(Refusal::Private) => {
             let role = supertype.external_kind().replace("class", "superclass").replace("interface", "superinterface");
             format!("class {} cannot access its {role} {supertype}", name())
         }
@@ -83,7 +83,7 @@ impl Class {
         let class = class.element();
         let message = match refusal(self.package(), class) {
             None => return Ok(()),
-            Some(Refusal::NotPublic) => {
+            Some(Refusal::Private) => {
                 format!("failed to access class {class} from class {self} ({})", describe_places(env, class, self))
             }
             Some(refusal) => explain(env, &refusal, &self.to_string(), self.package(), class),

@@ -75,8 +75,10 @@ pub struct Thread {
     /// Whether it is making an `OutOfMemoryError`.
     pub(crate) is_out_of_memory: Cell<bool>,
     /// The classes whose supertypes it is loading, to detect circularity.
-    pub(crate) deriving: RefCell<Vec<(&'static Loader, Box<[u8]>)>>,
+    pub(crate) deriving: RefCell<Vec<NameInLoader>>,
 }
+
+type NameInLoader = (&'static Loader, Box<[u8]>);
 
 // SAFETY: the cells are touched by the thread itself, by the thread that has stopped the world, or, for `parked_on`,
 // under a monitor queue's lock.

@@ -1,0 +1,149 @@
+//! When a method moves up a tier.
+//!
+//! Each method has one countdown, which its calls and loop trips run down. When it runs out in the interpreter, the
+//! running thread compiles baseline code and goes there. When it runs out in baseline code, the optimiser is asked.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use ijen_runtime::execution::code::{Code, CodeKind};
+use ijen_runtime::execution::{Activation, Frame};
+use ijen_runtime::{Class, CompileAction, Env, Method, Tiers, vm};
+
+use crate::method_data::MethodData;
+use crate::transfer::Transfer;
+use crate::{optimizing, x64};
+
+/// What a call takes off the countdown. A loop trip takes one.
+pub const CALL_WEIGHT: i32 = 4;
+/// About where interpreting has cost as much as compiling baseline code does.
+const BASELINE_AFTER: i32 = 100 * CALL_WEIGHT;
+const OPTIMIZE_AFTER: i32 = 4000 * CALL_WEIGHT;
+/// How long baseline code runs between looks at a method that is already hot.
+const RECHECK_AFTER: i32 = 2000 * CALL_WEIGHT;
+/// How many such looks must find the same call still looping before its loop is compiled.
+const LOOKS_BEFORE_OSR: u32 = 3;
+const NEVER: i32 = i32::MAX;
+
+/// Tells one long call from many short ones.
+#[derive(Default)]
+pub struct LoopWatch {
+    invocations: AtomicU32,
+    looks: AtomicU32,
+}
+
+impl LoopWatch {
+    fn is_stuck(&self, invocations: u32) -> bool {
+        let is_same_call = self.invocations.swap(invocations, Relaxed) == invocations;
+        let looks = if is_same_call { self.looks.load(Relaxed).saturating_add(1) } else { 0 };
+        self.looks.store(looks, Relaxed);
+        looks >= LOOKS_BEFORE_OSR
+    }
+}
+
+/// Gives each method of a class its first entry.
+pub fn prepare(class: &'static Class) {
+    let (interpreter, shortcuts) = (x64::interpreter(), x64::shortcuts_of(class));
+    let countdown = if vm().options.compile_at_once { 0 } else { BASELINE_AFTER };
+    for method in class.methods() {
+        let entry = shortcuts.and_then(|shortcut| shortcut(method)).unwrap_or_else(|| match method.access() {
+            access if access.is_native() => interpreter.native_entry,
+            access if access.is_abstract() => x64::abstract_entry(),
+            _ => interpreter.entry,
+        });
+        method.countdown.store(countdown, Relaxed);
+        method.set_entry(entry);
+    }
+}
+
+/// Whether the command line lets `method` be compiled.
+pub fn may_compile(method: &Method) -> bool {
+    let options = &vm().options;
+    let matches = |action| {
+        let commands = options.compile_commands.iter().filter(move |command| command.action == action);
+        commands.map(|command| command.matches(method.class().name(), method.name()))
+    };
+    options.tiers != Tiers::Interpreter
+        && !matches(CompileAction::Exclude).any(|found| found)
+        && matches(CompileAction::CompileOnly).reduce(|a, b| a || b).unwrap_or(true)
+}
+
+fn baseline_code(method: &'static Method) -> Option<&'static Code> {
+    let compile = || {
+        let profile = &MethodData::of(method).profile;
+        let code = x64::compile_baseline(method, profile)?;
+        method.profile.store(profile.address(), Relaxed);
+        method.countdown.store(if vm().options.tiers == Tiers::Baseline { NEVER } else { OPTIMIZE_AFTER }, Relaxed);
+        // A method with a shortcut keeps it, and optimised code may have come first.
+        method.replace_entry(x64::interpreter().entry, code.start());
+        Some(code)
+    };
+    let code = may_compile(method).then(|| *MethodData::of(method).baseline.get_or_init(compile)).flatten();
+    if code.is_none() {
+        method.countdown.store(NEVER, Relaxed);
+    }
+    code
+}
+
+/// Sends calls back to the lower tiers, which look at the method again once they have seen more of it.
+pub fn fall_back(method: &'static Method) {
+    let baseline = MethodData::existing(method).and_then(MethodData::baseline_code);
+    method.countdown.store(if baseline.is_some() { RECHECK_AFTER } else { BASELINE_AFTER }, Relaxed);
+    method.set_entry(baseline.map_or(x64::interpreter().entry, Code::start));
+}
+
+/// Returns whether the optimiser is in use.
+fn restart_countdown(method: &Method) -> bool {
+    let is_optimizing = vm().options.tiers == Tiers::Optimizing;
+    method.countdown.store(if is_optimizing { RECHECK_AFTER } else { NEVER }, Relaxed);
+    is_optimizing
+}
+
+/// The countdown has run out on entry to the top frame, which holds nothing but its arguments.
+pub fn on_entry(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
+    let method = frame.unoptimized()?.method;
+    let options = &vm().options;
+    let running = if let CodeKind::Interpreter = frame.code.kind {
+        let code = baseline_code(method)?;
+        if options.compile_at_once && options.tiers == Tiers::Optimizing {
+            optimizing::request(env, method, None);
+        }
+        if method.entry() != code.start() && Code::containing(method.entry()).is_some_and(is_shortcut) {
+            restart_countdown(method);
+            return None;
+        }
+        x64::interpreter().entry
+    } else {
+        if restart_countdown(method) {
+            optimizing::request(env, method, None);
+        }
+        frame.code.start()
+    };
+    (method.entry() != running).then(|| Transfer::call_again(frame, method))
+}
+
+fn is_shortcut(code: &Code) -> bool {
+    matches!(code.kind, CodeKind::Stubs)
+}
+
+/// The top frame is at a loop header, and its countdown has run out or it is interpreted and need not be.
+pub fn on_loop(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
+    let Activation { method, bci } = frame.unoptimized()?;
+    if let CodeKind::Interpreter = frame.code.kind {
+        return Some(Transfer::into_baseline_loop(frame, baseline_code(method)?, bci));
+    }
+    if !restart_countdown(method) {
+        return None;
+    }
+    let data = MethodData::of(method);
+    let invocations = data.profile.invocations();
+    if invocations > 1 {
+        optimizing::request(env, method, None);
+    }
+    if data.loop_watch.is_stuck(invocations) && optimizing::osr_entry(method, bci).is_none() {
+        optimizing::request(env, method, Some(bci));
+    }
+    let entry = optimizing::osr_entry(method, bci)?;
+    // The next frame to come this way should not have to wait as long.
+    method.countdown.store(CALL_WEIGHT * 8, Relaxed);
+    Some(Transfer::into_optimized_loop(frame, entry))
+}

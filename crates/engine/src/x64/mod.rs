@@ -1,0 +1,29 @@
+//! The machine code of the lower tiers, and of the stubs that every tier calls.
+
+/// Declares functions that generate a stub on first use and return its address.
+macro_rules! lazy_stubs {
+    ($($(#[$doc:meta])* $visibility:vis fn $name:ident($a:ident) $body:block)*) => {$(
+        $(#[$doc])*
+        $visibility fn $name() -> usize {
+            static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+            *ADDRESS.get_or_init(|| $crate::x64::emitter::stub(stringify!($name), |$a| $body))
+        }
+    )*};
+}
+
+mod baseline;
+mod calls;
+mod context;
+mod emitter;
+mod interpreter;
+mod shortcuts;
+mod stubs;
+mod templates;
+mod virtual_stack;
+
+pub use baseline::compile_baseline;
+pub use calls::{abstract_entry, call_again, call_in, polymorphic_entry};
+pub use context::Context;
+pub use interpreter::interpreter;
+pub use shortcuts::shortcuts_of;
+pub use stubs::{rethrow, stub_address};
