@@ -112,12 +112,17 @@ impl<'a> Code<'a> {
 
     pub fn local_variables(self) -> impl Iterator<Item = LocalVariable<'a>> {
         self.table_rows::<10>(b"LocalVariableTable").map(move |row| LocalVariable {
-            start: u16_at(row, 0).into(),
-            end: u32::from(u16_at(row, 0)) + u32::from(u16_at(row, 2)),
+            start: variable_range(row).0,
+            end: variable_range(row).1,
             name: self.image.utf8(u16_at(row, 4)),
             descriptor: self.image.utf8(u16_at(row, 6)),
             slot: u16_at(row, 8),
         })
+    }
+
+    /// The start and end of each local variable.
+    pub fn local_variable_ranges(self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
+        self.table_rows::<10>(b"LocalVariableTable").map(variable_range)
     }
 
     pub fn local_name(self, slot: u16, bci: u32) -> Option<&'a [u8]> {
@@ -128,4 +133,9 @@ impl<'a> Code<'a> {
     pub fn stack_map_table(self) -> Option<&'a [u8]> {
         self.attributes().get(b"StackMapTable")
     }
+}
+
+fn variable_range(row: &[u8; 10]) -> (u32, u32) {
+    let start = u16_at(row, 0).into();
+    (start, start + u32::from(u16_at(row, 2)))
 }

@@ -20,6 +20,17 @@ macro_rules! opcodes {
                 }
             }
 
+            /// The length of the instruction that starts with this byte, if it is legal and its length is fixed.
+            #[inline]
+            pub fn length_of(byte: u8) -> Option<u32> {
+                static LENGTHS: [u8; 256] = {
+                    let mut lengths = [0; 256];
+                    $(lengths[$byte] = $length;)*
+                    lengths
+                };
+                Some(LENGTHS[usize::from(byte)].into()).filter(|&length| length != 0)
+            }
+
             pub const fn mnemonic(self) -> &'static str {
                 match self {
                     $(Opcode::$name => $mnemonic,)*
