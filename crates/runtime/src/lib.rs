@@ -17,6 +17,6 @@ pub use exceptions::{Exception, Result, Thrown};
 pub use execution::{Arguments, Executor, Library, NativeFunction, Value};
 pub use memory::strings::Text;
 pub use memory::{Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, known_classes};
-pub use options::{CompileAction, CompileCommand, Options, Tiers};
+pub use options::{CompileAction, CompileCommand, Options, Tiers, Verification};
 pub use threads::{Thread, ThreadStatus, World};
 pub use vm::{StartError, Vm, fatal, vm};

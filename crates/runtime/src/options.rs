@@ -9,6 +9,16 @@ pub enum Tiers {
     Optimizing,
 }
 
+/// Which classes have their bytecode verified.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
+pub enum Verification {
+    None,
+    /// All but the JDK's own and those of the bootstrap loader.
+    #[default]
+    Remote,
+    All,
+}
+
 /// What a `-XX:CompileCommand` asks for.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum CompileAction {
@@ -58,6 +68,7 @@ pub struct Options {
     /// `-Xgc-stress`: collect at every so many allocations; zero for never.
     pub gc_stress: u32,
     pub enable_preview: bool,
+    pub verification: Verification,
     pub print_compilation: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,

@@ -1,6 +1,6 @@
 use std::fs;
 
-use ijen_runtime::{CompileAction, CompileCommand, Tiers};
+use ijen_runtime::{CompileAction, CompileCommand, Tiers, Verification};
 
 use super::*;
 use ijen_jdk::launch::{Action, Assertions};
@@ -36,6 +36,21 @@ fn everything_after_the_main_class_is_the_applications() {
     assert_eq!(launch.vm_arguments, ["-Da=1", "-Db", "-Da=x=y"]);
     let values = ["a", "b", "java.class.path", "sun.java.command"].map(|name| property(&launch, name).unwrap());
     assert_eq!(values, ["x=y", "", "lib:.", "p.Main -version @file"]);
+}
+
+#[test]
+fn the_last_word_on_verification_counts() {
+    for (line, expected) in [
+        ("", Verification::Remote),
+        ("-Xverify", Verification::All),
+        ("-Xverify:all -noverify", Verification::None),
+        ("-Xverify:none -Xverify:remote", Verification::Remote),
+        ("-XX:-BytecodeVerificationRemote", Verification::None),
+        ("-XX:+BytecodeVerificationLocal", Verification::All),
+        ("-Xverify:all -XX:-BytecodeVerificationLocal", Verification::Remote),
+    ] {
+        assert_eq!(run(&format!("{line} Main")).0.verification, expected, "{line}");
+    }
 }
 
 #[test]

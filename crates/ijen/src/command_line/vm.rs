@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use ijen_runtime::{Options, Tiers};
+use ijen_runtime::{Options, Tiers, Verification};
 
 use super::flags::{self, FlagError, Value};
 use super::{Context, UsageError, arguments, split_once, words};
@@ -24,8 +24,7 @@ const MODULE_OPTIONS: [(&str, &str); 10] = [
 ];
 
 /// Options that tune or check parts of HotSpot that Ijen does not have.
-const NO_EFFECT: &str = "-Xshare:on -Xshare:off -Xshare:auto -Xnoclassgc -noclassgc -Xcheck:jni -Xdebug -Xverify \
-    -Xverify:all -Xverify:remote -Xverify:none -verify -verifyremote -noverify -Xlog:disable";
+const NO_EFFECT: &str = "-Xshare:on -Xshare:off -Xshare:auto -Xnoclassgc -noclassgc -Xcheck:jni -Xdebug -Xlog:disable";
 
 const MIN_HEAP: usize = 2 << 20;
 const MIN_STACK: usize = 136 << 10;
@@ -170,6 +169,9 @@ impl Reader<'_, '_> {
                 Ok(period @ 1..) => options.gc_stress = period,
                 _ => return refuse(format!("Invalid number of allocations between collections: {option}")),
             },
+            ("-Xverify" | "-verify", None) | ("-Xverify", Some("all")) => options.verification = Verification::All,
+            ("-verifyremote", None) | ("-Xverify", Some("remote")) => options.verification = Verification::Remote,
+            ("-noverify", None) | ("-Xverify", Some("none")) => options.verification = Verification::None,
             ("-Xrs", None) => self.launch.reduce_signals = true,
             ("--enable-preview", None) => options.enable_preview = true,
             ("--finalization", Some(value @ ("enabled" | "disabled"))) => {
@@ -240,6 +242,14 @@ impl Reader<'_, '_> {
             }
             ("BackgroundCompilation", Value::Boolean(is_on)) => self.options.wait_for_compiler = !is_on,
             ("PrintCompilation", Value::Boolean(is_on)) => self.options.print_compilation = is_on,
+            ("BytecodeVerificationLocal" | "BytecodeVerificationRemote", Value::Boolean(is_on)) => {
+                // Verifying the bootstrap loader's classes implies verifying the rest.
+                self.options.verification = match (flag.ends_with("Local"), is_on, self.options.verification) {
+                    (true, true, _) | (false, _, Verification::All) => Verification::All,
+                    (true, false, Verification::None) | (false, false, _) => Verification::None,
+                    _ => Verification::Remote,
+                }
+            }
             ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
             ("ReduceSignalUsage", Value::Boolean(is_on)) => self.launch.reduce_signals = is_on,
             ("CompileCommand", Value::Text(command)) => match flags::compile_command(command) {

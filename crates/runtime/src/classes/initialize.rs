@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use ijen_classfile::{Constant, Kind, MemberKey, subroutines};
+use ijen_classfile::{Constant, Kind, MemberKey};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Class, ClassState};
@@ -14,7 +14,7 @@ static STATES: Mutex<()> = Mutex::new(());
 static STATE_CHANGED: Condvar = Condvar::new();
 
 impl Class {
-    /// Prepares the class and its supertypes, so that its methods can run.
+    /// Verifies and prepares the class and its supertypes, so that its methods can run.
     #[inline]
     pub fn link(&'static self, env: &mut Env<'_>) -> Result<()> {
         if self.state() == ClassState::Loaded { self.link_now(env) } else { Ok(()) }
@@ -24,16 +24,9 @@ impl Class {
     fn link_now(&'static self, env: &mut Env<'_>) -> Result<()> {
         env.check_stack()?;
         self.superclass.iter().chain(self.direct_interfaces()).try_for_each(|supertype| supertype.link(env))?;
-        let mut rewritten = Vec::new();
+        let rewritten = crate::linking::verification::verify_and_inline(env, self)?;
         if !self.is_trusted {
             crate::linking::constraints::check_overriding(env, self)?;
-            for method in self.methods() {
-                if let Some(code) = method.image().code().filter(|&code| subroutines::is_needed(code)) {
-                    let code = subroutines::inline(code)
-                        .map_err(|error| env.throw(Exception::Verify, format_args!("{method}: {error}")))?;
-                    rewritten.push((method, code.into_body()));
-                }
-            }
         }
 
         let _states = STATES.lock();

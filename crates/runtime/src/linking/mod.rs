@@ -7,6 +7,7 @@ mod members;
 mod resolve;
 mod selection;
 pub mod slot;
+pub(crate) mod verification;
 
 pub(crate) use access::check_supertype;
 pub use dynamic::Adapter;
