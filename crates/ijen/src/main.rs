@@ -8,9 +8,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use command_line::{Context, HELP, Request};
+use ijen_engine::EXECUTOR;
 use ijen_jdk::launch::{Launch, Stream};
 use ijen_locate::Jdk;
-use ijen_runtime::Options;
 
 fn main() -> ExitCode {
     let mut context = Context { variable: &|name| env::var_os(name), note: &mut |note| print(Stream::Err, note) };
@@ -26,14 +26,10 @@ fn main() -> ExitCode {
             Stream::Err => succeed(stream, format_args!("openjdk full version \"{version}\"")),
         }),
         Request::Run { options, launch } => {
-            find_jdk().map(|jdk| run(options, Launch { java_home: jdk.home, ..*launch }))
+            find_jdk().map(|jdk| ijen_jdk::run(options, Launch { java_home: jdk.home, ..*launch }, &EXECUTOR))
         }
     };
     outcome.unwrap_or_else(|error| fail(Stream::Err, format_args!("Error: {error}")))
-}
-
-fn run(_options: Options, _launch: Launch) -> ExitCode {
-    fail(Stream::Err, "Error: running Java code is not written yet")
 }
 
 /// Prints a line. A closed stream is no reason to stop.

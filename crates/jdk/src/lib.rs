@@ -1,3 +1,75 @@
-//! What the JDK's class library asks of a VM.
+//! What the JDK's class library asks of a VM: booting it, its native methods, JNI, and linking method handles.
+//!
+//! The natives that only the VM can answer are Rust functions in `natives`, bound directly. The rest are the JDK's own
+//! C code, called through `jni`.
 
+mod boot;
+mod boxing;
+mod class_path;
+mod exports;
+mod invoke;
+mod jni;
 pub mod launch;
+mod natives;
+mod objects;
+mod shared_library;
+mod signals;
+mod threads;
+
+use std::sync::OnceLock;
+use std::time::{Instant, SystemTime};
+
+use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Result, Value};
+
+pub use boot::run;
+use class_path::BootClassPath;
+use launch::Launch;
+use shared_library::SharedLibrary;
+
+/// The JDK that this process runs on.
+struct Jdk {
+    launch: Launch,
+    class_path: BootClassPath,
+    libjava: SharedLibrary,
+    started: Instant,
+    start_time: SystemTime,
+}
+
+static JDK: OnceLock<Jdk> = OnceLock::new();
+
+fn jdk() -> &'static Jdk {
+    JDK.get().expect("the JDK has been opened")
+}
+
+impl Library for Jdk {
+    fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>> {
+        self.class_path.find(name)
+    }
+
+    fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction> {
+        natives::find(method).map_or_else(|| jni::link(env, method), Ok)
+    }
+
+    fn resolve_constant<'s>(&self, env: &mut Env<'s>, class: &'static Class, index: u16) -> Result<Value<'s>> {
+        invoke::resolve_constant(env, class, index)
+    }
+
+    fn link_call_site<'s>(
+        &self,
+        env: &mut Env<'s>,
+        caller: &'static Class,
+        index: u16,
+    ) -> Result<(&'static Method, Option<Obj<'s>>)> {
+        invoke::link_call_site(env, caller, index)
+    }
+
+    fn link_polymorphic_call<'s>(
+        &self,
+        env: &mut Env<'s>,
+        caller: &'static Class,
+        method: &'static Method,
+        descriptor: &[u8],
+    ) -> Result<(&'static Method, Option<Obj<'s>>)> {
+        invoke::link_polymorphic_call(env, caller, method, descriptor)
+    }
+}

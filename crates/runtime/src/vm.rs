@@ -3,10 +3,11 @@
 use std::sync::OnceLock;
 
 use ijen_heap::{Config, Heap, ReserveError};
+use parking_lot::Mutex;
 
 use crate::classes::Universe;
 use crate::memory::strings::StringTable;
-use crate::memory::{PendingReferences, RootTable};
+use crate::memory::{CollectionRecord, PendingReferences, RootTable};
 use crate::threads::{MonitorTable, Threads};
 use crate::{Executor, Library, Loader, Options};
 
@@ -15,6 +16,7 @@ pub type StartError = ReserveError;
 pub struct Vm {
     pub options: Options,
     pub heap: Heap,
+    pub collections: Mutex<CollectionRecord>,
     pub boot_loader: &'static Loader,
     pub globals: RootTable,
     pub weak_globals: RootTable,
@@ -48,6 +50,7 @@ impl Vm {
         let created = VM.set(Self {
             options,
             heap,
+            collections: Mutex::default(),
             boot_loader,
             globals: RootTable::default(),
             weak_globals: RootTable::default(),

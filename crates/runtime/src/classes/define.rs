@@ -1,7 +1,7 @@
 //! Creating classes (JVMS 5.3.3 and 5.3.5).
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize, Ordering};
 
 use ijen_abi::object::FIRST_FIELD;
 use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape, ShapeKind, VTABLE};
@@ -17,6 +17,8 @@ use crate::memory::metadata::{Block, MetaSlice};
 use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, vm};
 
 const MAX_DIMENSIONS: usize = 255;
+
+static DEFINED_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// What makes a class hidden.
 #[derive(Clone, Copy)]
@@ -97,6 +99,7 @@ impl Loader {
         superclass.iter().chain(class.direct_interfaces()).for_each(|supertype| supertype.subtypes.lock().push(class));
         vm().executor.class_defined(env, class);
         self.add_defined(class);
+        DEFINED_COUNT.fetch_add(1, Ordering::Relaxed);
         if hidden.is_some() {
             return Ok(Ok(class));
         }
@@ -326,6 +329,11 @@ impl Parts {
 }
 
 impl Class {
+    /// How many classes all loaders have defined from class files.
+    pub fn defined_count() -> usize {
+        DEFINED_COUNT.load(Ordering::Relaxed)
+    }
+
     pub(super) fn new_primitive(kind: Kind) -> &'static Self {
         let package = vm().boot_loader.package(b"java/lang");
         Box::leak(assemble(Parts::synthetic(Form::Primitive(kind), kind.name().into(), true, package)))

@@ -1,6 +1,7 @@
 //! Running a collection: showing the collector every root.
 
 use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
 use ijen_heap::{Collection, Roots};
@@ -8,6 +9,17 @@ use ijen_heap::{Collection, Roots};
 use super::Env;
 use crate::threads::World;
 use crate::{Thread, vm};
+
+/// What collections have done so far.
+#[derive(Default)]
+pub struct CollectionRecord {
+    pub time: Duration,
+    pub last_full: Option<Instant>,
+    /// The most bytes in use when one began.
+    pub most_used: usize,
+    /// The bytes in use after the last one.
+    pub survived: usize,
+}
 
 struct VmRoots<'w>(&'w World);
 
@@ -51,6 +63,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     for thread in world.threads() {
         vm.heap.retire(&thread.record);
     }
+    let (start, used) = (Instant::now(), vm.heap.usage().used);
     vm.globals.prune_young();
     vm.weak_globals.prune_young();
     // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
@@ -60,6 +73,10 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
         vm.strings.forget_dead(env);
     }
     vm.executor.after_collection(env, world, outcome.was_full);
+    let mut record = vm.collections.lock();
+    record.time += start.elapsed();
+    record.last_full = outcome.was_full.then_some(start).or(record.last_full);
+    (record.most_used, record.survived) = (record.most_used.max(used), vm.heap.usage().used);
     outcome.was_full
 }
 

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Thread;
 use crate::execution::Frames;
-use crate::{Env, vm};
+use crate::{Env, Raw, vm};
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
@@ -70,6 +70,12 @@ pub struct World {
 impl World {
     pub fn threads(&self) -> impl Iterator<Item = &'static Thread> {
         self.threads.iter().copied()
+    }
+
+    /// The object whose monitor `thread` waits to enter or to be notified on.
+    pub fn awaited_monitor<'e>(&self, env: &'e Env<'_>, thread: &Thread) -> Option<Raw<'e>> {
+        // SAFETY: the thread is stopped, and the collector keeps the root current.
+        unsafe { Raw::nullable(env, thread.parked_on.get()) }
     }
 
     pub fn frames(&self, thread: &Thread) -> Frames<'_> {

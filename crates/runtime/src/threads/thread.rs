@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
@@ -58,6 +58,8 @@ pub struct Thread {
     pub record: ThreadRecord,
     /// JNI's function table. The address of this field is the thread's `JNIEnv*`.
     pub jni_functions: AtomicPtr<()>,
+    /// The operating system's ID for it, once it is attached.
+    pub system_id: AtomicI32,
     /// Whether it may touch the heap. If not, it is as good as stopped.
     pub(super) is_running: AtomicBool,
     pub(crate) handles: HandleStack,
@@ -122,6 +124,8 @@ impl Thread {
         self.stack_start.set(stack.start);
         self.stack_end.set(stack.end);
         self.set_overflow_limit(self.normal_limit());
+        // SAFETY: `gettid` has no preconditions.
+        self.system_id.store(unsafe { libc::gettid() }, Ordering::Relaxed);
         CURRENT.set(Some(self));
     }
 

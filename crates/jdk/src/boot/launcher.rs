@@ -1,0 +1,90 @@
+//! What the `java` launcher does with a VM that is up, through the library's `LauncherHelper`.
+
+use std::ffi::OsStr;
+
+use ijen_classfile::MemberKey;
+use ijen_runtime::{Class, Env, Exception, KnownClass, KnownMethod, Result, Value, vm};
+
+use crate::launch::{Action, SOURCE_LAUNCHER, Stream};
+use crate::objects::{mirrored, platform_string, platform_strings};
+use crate::{boxing, jdk};
+
+const HELPER: &str = "sun/launcher/LauncherHelper";
+
+/// `LauncherHelper`'s launch modes.
+#[derive(Clone, Copy)]
+enum Mode {
+    Class = 1,
+    Jar,
+    Module,
+    Source,
+}
+
+pub fn launch(env: &mut Env<'_>) -> Result<()> {
+    static SHOW_SETTINGS: KnownMethod = KnownMethod::new(HELPER, "showSettings", "(ZLjava/lang/String;JJJ)V");
+    static PRINT_VERSION: KnownMethod = KnownMethod::new("java/lang/VersionProps", "print", "(Z)V");
+    static LIST_MODULES: KnownMethod = KnownMethod::new(HELPER, "listModules", "()V");
+    static DESCRIBE_MODULE: KnownMethod = KnownMethod::new(HELPER, "describeModule", "(Ljava/lang/String;)V");
+    let (launch, options) = (&jdk().launch, &vm().options);
+    if let Some(option) = &launch.show_settings {
+        let option = env.new_string(option.as_str())?;
+        let [initial, max, stack] = [options.initial_heap, options.max_heap, options.stack_size]
+            .map(|size| Value::Long(size.unwrap_or(0) as i64));
+        SHOW_SETTINGS.call(env, &[true.into(), option.into(), initial, max, stack])?;
+    }
+    if let Some(stream) = launch.show_version {
+        PRINT_VERSION.call(env, &[(stream == Stream::Err).into()])?;
+    }
+    match &launch.action {
+        Action::Exit => Ok(()),
+        Action::ListModules => LIST_MODULES.call(env, &[]).map(drop),
+        Action::DescribeModule(name) => {
+            let name = platform_string(env, name)?;
+            DESCRIBE_MODULE.call(env, &[name.into()]).map(drop)
+        }
+        Action::Class(name) => run_main(env, Mode::Class, name),
+        Action::Jar(path) => run_main(env, Mode::Jar, path),
+        Action::Module(name) => run_main(env, Mode::Module, name),
+        Action::Source => run_main(env, Mode::Source, SOURCE_LAUNCHER.as_ref()),
+    }
+}
+
+fn run_main(env: &mut Env<'_>, mode: Mode, what: &OsStr) -> Result<()> {
+    static LOAD: KnownMethod = KnownMethod::new(HELPER, "checkAndLoadMain", "(ZILjava/lang/String;)Ljava/lang/Class;");
+    let what = platform_string(env, what)?;
+    let mirror = LOAD.call(env, &[true.into(), (mode as i32).into(), what.into()])?.object();
+    let class = mirrored(mirror.map(|mirror| mirror.raw(env)));
+    if jdk().launch.dry_run {
+        return Ok(());
+    }
+    class.initialize(env)?;
+    let mut arguments = Vec::new();
+    if !helper_flag(env, "isStaticMain")? {
+        let constructor = find_method(env, class, "<init>", "()V")?;
+        arguments.push(env.construct(constructor, &[])?.into());
+    }
+    let has_parameter = !helper_flag(env, "noArgMain")?;
+    if has_parameter {
+        arguments.push(platform_strings(env, &jdk().launch.arguments)?.into());
+    }
+    let main = find_method(env, class, "main", if has_parameter { "([Ljava/lang/String;)V" } else { "()V" })?;
+    env.call_virtual(main, &arguments).map(drop)
+}
+
+fn find_method(
+    env: &mut Env<'_>,
+    class: &'static Class,
+    name: &str,
+    descriptor: &str,
+) -> Result<&'static ijen_runtime::Method> {
+    let method = class.find_method(&MemberKey::new(name.as_bytes(), descriptor.as_bytes()));
+    method.ok_or_else(|| env.throw(Exception::NoSuchMethod, name))
+}
+
+/// What the helper has found out about the main method.
+fn helper_flag(env: &mut Env<'_>, name: &str) -> Result<bool> {
+    let helper = KnownClass::new(HELPER).load(env)?;
+    let field = helper.resolve_field(env, None, &MemberKey::new(name.as_bytes(), b"Z"))?;
+    // SAFETY: the field is static, so the mirror holds it.
+    Ok(unsafe { boxing::read(env, helper.raw_mirror(env), field.offset() as usize, field.kind()) }.int() != 0)
+}

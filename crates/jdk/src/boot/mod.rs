@@ -1,0 +1,134 @@
+//! From an empty process to the library's `main`, and from there to the exit.
+
+mod launcher;
+mod properties;
+
+use std::time::{Instant, SystemTime};
+
+use ijen_classfile::MemberKey;
+use ijen_runtime::known_classes::{CLASS, STRING, THROWABLE};
+use ijen_runtime::{Class, Env, Executor, KnownClass, KnownMethod, Options, Result, Thread, Thrown, Value, Vm, fatal};
+
+use crate::class_path::BootClassPath;
+use crate::launch::Launch;
+use crate::natives::stack_trace;
+use crate::shared_library::SharedLibrary;
+use crate::{JDK, Jdk, boxing, signals, threads};
+pub use properties::system_properties;
+
+/// Boots the JDK, does what `launch` says, and ends the process.
+pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) -> ! {
+    let jdk = JDK.get_or_init(|| Jdk {
+        started: Instant::now(),
+        start_time: SystemTime::now(),
+        class_path: BootClassPath::open(&launch),
+        libjava: SharedLibrary::of_jdk(&launch.java_home, "libjava.so"),
+        launch,
+    });
+    if let Err(error) = Vm::create(options, executor, jdk) {
+        println!("Error occurred during initialization of VM\n{error}");
+        halt(1);
+    }
+    raise_file_limit();
+    signals::install();
+    // The first thread's stack has the size that the shell chose, not that of `-Xss`.
+    if let Err(error) = threads::spawn(Thread::native_stack_size(None), || halt(main_thread())) {
+        fatal(format_args!("cannot start the main thread: {error}"));
+    }
+    signals::dispatch_forever()
+}
+
+/// Ends the process, with no shutdown hooks.
+pub fn halt(status: i32) -> ! {
+    std::process::exit(status)
+}
+
+/// Returns the exit status.
+fn main_thread() -> i32 {
+    let main = threads::attach_current();
+    // SAFETY: each thread has just been attached, and the first is not used after it ends.
+    unsafe {
+        let succeeded = main.run(|env| {
+            if let Err(thrown) = env.scope(initialize) {
+                println!("Error occurred during initialization of VM");
+                print!("{}", describe(env, thrown));
+                halt(1);
+            }
+            launcher::launch(env).is_ok()
+        });
+        threads::end(main);
+        threads::attach_current().run(|env| shut_down(env).is_ok());
+        i32::from(!succeeded)
+    }
+}
+
+/// The pending exception and its stack trace, without running Java code.
+fn describe(env: &mut Env<'_>, thrown: Thrown) -> String {
+    let exception = env.catch(thrown);
+    stack_trace::describe(env, exception)
+}
+
+fn initialize(env: &mut Env<'_>) -> Result<()> {
+    const SYSTEM: &str = "java/lang/System";
+    static PHASE_1: KnownMethod = KnownMethod::new(SYSTEM, "initPhase1", "()V");
+    static PHASE_2: KnownMethod = KnownMethod::new(SYSTEM, "initPhase2", "(ZZ)I");
+    static PHASE_3: KnownMethod = KnownMethod::new(SYSTEM, "initPhase3", "()V");
+    env.load_first_classes()?;
+    STRING.initialize(env)?;
+    set_unsafe_constants(env)?;
+    KnownClass::new(SYSTEM).initialize(env)?;
+    CLASS.initialize(env)?;
+    threads::create_groups(env)?;
+    threads::create_object(env, Some(b"main"), None, false)?;
+    THROWABLE.initialize(env)?;
+    // The library counts on the VM to have run these initialisers.
+    for name in ["java/lang/Module", "java/lang/reflect/Method", "java/lang/ref/Finalizer"] {
+        KnownClass::new(name).initialize(env)?;
+    }
+    PHASE_1.call(env, &[])?;
+    env.prepare_spare_errors()?;
+    // A failure has been reported by the library.
+    if PHASE_2.call(env, &[false.into(), false.into()])?.int() != 0 {
+        halt(1);
+    }
+    PHASE_3.call(env, &[]).map(drop)
+}
+
+/// Stores into a static field that `class` declares.
+pub fn set_static(env: &Env<'_>, class: &'static Class, name: &str, descriptor: &str, value: Value<'_>) {
+    let field = class.declared_field(&MemberKey::new(name.as_bytes(), descriptor.as_bytes()));
+    let field = field.filter(|field| field.access().is_static());
+    let field = field.unwrap_or_else(|| fatal(format_args!("the JDK lacks {class}.{name}")));
+    // SAFETY: the mirror holds the field.
+    unsafe { boxing::write(env, class.raw_mirror(env), field.offset() as usize, field.kind(), value) };
+}
+
+fn set_unsafe_constants(env: &mut Env<'_>) -> Result<()> {
+    let class = KnownClass::new("jdk/internal/misc/UnsafeConstants").initialize(env)?;
+    // SAFETY: `sysconf` has no preconditions.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as i32;
+    set_static(env, class, "ADDRESS_SIZE0", "I", (size_of::<usize>() as i32).into());
+    set_static(env, class, "PAGE_SIZE", "I", page_size.into());
+    set_static(env, class, "UNALIGNED_ACCESS", "Z", true.into());
+    Ok(())
+}
+
+fn shut_down(env: &mut Env<'_>) -> Result<()> {
+    static SHUT_DOWN: KnownMethod = KnownMethod::new("java/lang/Shutdown", "shutdown", "()V");
+    threads::create_object(env, Some(b"DestroyJavaVM"), None, false)?;
+    threads::wait_until_last(env);
+    // Every hook is registered through that class.
+    static SHUTDOWN: KnownClass = KnownClass::new("java/lang/Shutdown");
+    SHUTDOWN.if_loaded().map_or(Ok(()), |_| SHUT_DOWN.call(env, &[]).map(drop))
+}
+
+/// Programs count on the VM to allow as many open files as the system does.
+fn raise_file_limit() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointers are valid for the calls.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < limit.rlim_max {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
+    }
+}

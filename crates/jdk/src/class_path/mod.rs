@@ -1,0 +1,85 @@
+//! Where the bootstrap loader finds classes.
+
+mod entry;
+mod image;
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ijen_runtime::{Definition, Module, Package, fatal, vm};
+
+use crate::launch::Launch;
+use entry::Entry;
+pub use entry::LIBZIP;
+use image::{Compressed, Image};
+
+pub struct BootClassPath {
+    pub image: &'static Image,
+    /// `--patch-module`: each entry with its module.
+    patches: Vec<(Vec<u8>, Entry)>,
+    /// `-Xbootclasspath/a`.
+    appended: Vec<Entry>,
+}
+
+impl BootClassPath {
+    pub fn open(launch: &Launch) -> Self {
+        let path = launch.java_home.join("lib/modules");
+        let image =
+            Image::open(&path).unwrap_or_else(|error| fatal(format_args!("cannot read {}: {error}", path.display())));
+        let mut patches = Vec::new();
+        for (_, patch) in launch.properties.iter().filter(|(name, _)| name.as_bytes().starts_with(b"jdk.module.patch."))
+        {
+            let mut parts = patch.as_bytes().splitn(2, |&byte| byte == b'=');
+            let (module, paths) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+            patches
+                .extend(std::env::split_paths(OsStr::from_bytes(paths)).map(|path| (module.into(), Entry::new(path))));
+        }
+        let appended = launch.boot_class_path.iter().cloned().map(Entry::new).collect();
+        Self { image: Box::leak(Box::new(image)), patches, appended }
+    }
+
+    pub fn find<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>> {
+        let module = if Module::java_base().is_bound() {
+            vm().boot_loader.existing_package(Package::name_of(name)).and_then(|package| package.module().name())
+        } else {
+            Module::java_base().name()
+        };
+        let bytes = match module {
+            Some(module) => self.find_in_module(module, name)?,
+            None => self.appended.iter().find_map(|entry| entry.read_class(name))?.into(),
+        };
+        Some(Definition {
+            bytes,
+            name: Some(name),
+            protection_domain: None,
+            is_trusted: module.is_some(),
+            hidden: None,
+        })
+    }
+
+    fn find_in_module(&self, module: &str, name: &[u8]) -> Option<Cow<'static, [u8]>> {
+        let mut patches = self.patches.iter().filter(|(patched, _)| patched == module.as_bytes());
+        if let Some(bytes) = patches.find_map(|(_, entry)| entry.read_class(name)) {
+            return Some(bytes.into());
+        }
+        match self.image.find_class(module, name)? {
+            Ok(bytes) => Some(bytes.into()),
+            Err(Compressed) => fatal(format_args!(
+                "the JDK's lib/modules is compressed, which Ijen cannot read yet; run jlink without --compress"
+            )),
+        }
+    }
+
+    /// The entry of `-Xbootclasspath/a` that has the class `name`.
+    pub fn appended_source(&self, name: &[u8]) -> Option<&Path> {
+        self.appended.iter().find(|entry| entry.read_class(name).is_some()).map(|entry| &*entry.path)
+    }
+
+    /// `bytes`, if they are part of the run-time image.
+    pub fn within_image(&self, bytes: &[u8]) -> Option<&'static [u8]> {
+        let image = self.image.bytes();
+        image.get((bytes.as_ptr() as usize).checked_sub(image.as_ptr() as usize)?..)?.get(..bytes.len())
+    }
+}

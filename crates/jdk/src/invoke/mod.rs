@@ -1,0 +1,7 @@
+//! The VM's half of `java.lang.invoke`.
+
+mod linkage;
+mod member_name;
+
+pub use linkage::{link_call_site, link_polymorphic_call, resolve_constant};
+pub use member_name::{find, method_flags};

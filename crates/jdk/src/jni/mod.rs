@@ -1,0 +1,92 @@
+//! The Java Native Interface.
+//!
+//! A reference is the address of a slot that the collector updates: an argument in the native method's frame, a local
+//! handle, or a global root. Native code counts as stopped, except inside a critical region, where it keeps running and
+//! so holds off collections. A method ID is the method's address; for a field ID see `fields`.
+
+mod arrays;
+mod binding;
+mod calls;
+mod classes;
+mod fields;
+mod invocation;
+mod native_method;
+mod references;
+mod strings;
+mod table;
+pub mod x64;
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering;
+
+use ijen_abi::ObjRef;
+use ijen_runtime::{Env, Obj, Result, Thread};
+
+pub use invocation::is_supported_version;
+pub use native_method::link;
+
+const OK: i32 = 0;
+const ERROR: i32 = -1;
+
+/// A `JNIEnv*`: the address of a thread's pointer to the function table.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct JniEnv(usize);
+
+impl JniEnv {
+    fn of(thread: &'static Thread) -> Self {
+        Self(thread.jni_functions.as_ptr() as usize)
+    }
+
+    /// # Safety
+    /// It must have come from [`Self::of`].
+    unsafe fn thread(self) -> &'static Thread {
+        // SAFETY: the caller vouches for it.
+        unsafe { &*((self.0 - std::mem::offset_of!(Thread, jni_functions)) as *const Thread) }
+    }
+}
+
+/// A `jobject`.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct JObject(usize);
+
+impl JObject {
+    fn of(object: Option<Obj<'_>>) -> Self {
+        Self(object.map_or(0, |object| object.slot() as usize))
+    }
+
+    fn slot(self) -> *mut ObjRef {
+        self.0 as *mut ObjRef
+    }
+
+    /// A handle of our own, since a weak reference could be cleared while it is in use.
+    ///
+    /// # Safety
+    /// It must be null or a valid reference.
+    pub unsafe fn get<'s>(self, env: &Env<'s>) -> Option<Obj<'s>> {
+        // SAFETY: the caller vouches for the slot.
+        unsafe { env.adopt(*self.slot().as_ref()?) }
+    }
+}
+
+thread_local! {
+    /// The handle mark at which the innermost frame of local references starts.
+    static FLOOR: Cell<usize> = const { Cell::new(0) };
+    /// The floors that `PushLocalFrame` has replaced.
+    static OUTER_FLOORS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    static CRITICAL_DEPTH: Cell<u32> = const { Cell::new(0) };
+}
+
+pub fn prepare(thread: &Thread) {
+    thread.jni_functions.store(table::FUNCTIONS.as_ptr().cast_mut().cast(), Ordering::Relaxed);
+}
+
+/// Runs native code. The local references that it makes belong to the open scope.
+#[inline]
+pub fn call_out<R>(env: &mut Env<'_>, code: impl FnOnce(JniEnv) -> R) -> Result<R> {
+    let (jni, floor) = (JniEnv::of(env.thread()), FLOOR.replace(env.handle_mark()));
+    let result = env.blocked(|| code(jni));
+    FLOOR.set(floor);
+    env.check_exception().map(|()| result)
+}

@@ -1,0 +1,43 @@
+//! The native methods that only the VM can answer. They are bound by name, ahead of any C code.
+
+mod array;
+pub mod binding;
+mod class;
+mod constant_pool;
+pub mod loader;
+mod management;
+mod module;
+mod null_pointer;
+mod object;
+pub mod reflection;
+pub mod stack_trace;
+mod stack_walker;
+pub mod system;
+mod thread;
+mod unsafe_access;
+
+use ijen_runtime::{Method, NativeFunction};
+
+pub use array::store_element;
+
+pub fn find(method: &Method) -> Option<NativeFunction> {
+    let groups = [
+        object::find,
+        unsafe_access::find,
+        class::find,
+        system::find,
+        thread::find,
+        loader::find,
+        module::find,
+        array::find,
+        reflection::find,
+        stack_trace::find,
+        crate::invoke::find,
+        stack_walker::find,
+        constant_pool::find,
+        null_pointer::find,
+        management::find,
+    ];
+    let class = Some(method.class()).filter(|class| class.loader().is_bootstrap())?;
+    groups.into_iter().find_map(|find| find(class.name(), method.name()))
+}

@@ -1,0 +1,170 @@
+//! Stack traces.
+//!
+//! A throwable's `backtrace` is an `int[]`: whether the frame that threw is hidden, then a method and a bci for each
+//! frame shown. Names and lines are looked up only when someone asks.
+
+use std::fmt::Write;
+use std::ops::ControlFlow;
+
+use ijen_classfile::{Kind, mutf8};
+use ijen_runtime::execution::{Activation, Frames};
+use ijen_runtime::{Env, KnownClass, KnownField, Method, Obj, Raw, Reference, Result, World};
+use smallvec::SmallVec;
+
+use super::binding::natives;
+use super::{class, stack_walker};
+use crate::objects::{self, interned};
+use crate::threads;
+
+/// HotSpot's limit.
+const MAX_DEPTH: usize = 1024;
+const NATIVE_LINE: i32 = -2;
+const UNKNOWN_LINE: i32 = -1;
+
+static BACKTRACE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "backtrace");
+static DEPTH: KnownField<i32> = KnownField::new("java/lang/Throwable", "depth");
+
+const NAME: &str = "java/lang/StackTraceElement";
+pub static ELEMENT: KnownClass = KnownClass::new(NAME);
+
+natives! {
+    b"java/lang/Throwable" => {
+        b"fillInStackTrace" => fill_in,
+    }
+    b"java/lang/StackTraceElement" => {
+        b"initStackTraceElements" => init_elements,
+        b"initStackTraceElement" => |env: &mut Env, element: Obj, frame: Obj| {
+            let activation = stack_walker::activation_of(frame.raw(env));
+            init_element(env, element, activation)
+        },
+    }
+}
+
+/// Whether stack traces leave the method out.
+pub fn is_hidden(method: &Method) -> bool {
+    method.class().is_hidden() || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;")
+}
+
+fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
+    let class = throwable.class(env);
+    let mut trace = SmallVec::<[u32; 128]>::from_slice(&[0]);
+    // The frames that are making the throwable are left out: first those with the one name, then the other.
+    let mut makers: &[&[u8]] = &[b"fillInStackTrace", b"<init>"];
+    env.frames().for_each_activation(|Activation { method, bci }| {
+        while let [name, rest @ ..] = makers {
+            if class.is_subtype_of(method.class()) && method.name() == *name {
+                return ControlFlow::Continue(());
+            }
+            makers = rest;
+        }
+        if !is_hidden(method) {
+            trace.extend([method.address(), bci]);
+        } else if trace.len() == 1 {
+            trace[0] = 1;
+        }
+        if trace.len() / 2 < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    // A throwable without a trace is better than another one in its place.
+    let backtrace = env.new_primitive_array(Kind::Int, &trace).map_err(|thrown| env.catch(thrown)).ok();
+    BACKTRACE.set(env, throwable, backtrace);
+    DEPTH.set(env, throwable, backtrace.map_or(0, |_| trace.len() as i32 / 2));
+    Ok(throwable)
+}
+
+fn activations(backtrace: Raw<'_>) -> impl Iterator<Item = Activation> {
+    // SAFETY: `fill_in` stored the addresses of methods.
+    let decode = |&[method, bci]: &[u32; 2]| Activation { method: unsafe { Method::at(method) }, bci };
+    backtrace.elements::<u32>()[1..].as_chunks().0.iter().map(decode)
+}
+
+/// Where a throwable was made, unless that is hidden.
+pub fn origin(throwable: Raw<'_>) -> Option<Activation> {
+    BACKTRACE.get_raw(throwable).filter(|trace| trace.elements::<u32>()[0] == 0).and_then(|it| activations(it).next())
+}
+
+fn visible(frames: Frames<'_>) -> Vec<Activation> {
+    let mut stack = Vec::new();
+    frames.for_each_activation(|activation| {
+        stack.extend(Some(activation).filter(|activation| !is_hidden(activation.method)));
+        if stack.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    stack
+}
+
+/// The stack of a `java.lang.Thread` that is alive.
+pub fn of_thread(world: &World, thread: Raw<'_>) -> Option<Vec<Activation>> {
+    threads::vm_thread(thread).map(|thread| visible(world.frames(thread)))
+}
+
+fn line(Activation { method, bci }: Activation) -> i32 {
+    if method.access().is_native() {
+        return NATIVE_LINE;
+    }
+    method.code().and_then(|code| code.line_at(bci)).map_or(UNKNOWN_LINE, i32::from)
+}
+
+fn init_elements(env: &mut Env<'_>, elements: Obj<'_>, backtrace: Obj<'_>) -> Result<()> {
+    let stack: Vec<_> = activations(backtrace.raw(env)).take(elements.raw(env).length()).collect();
+    stack.into_iter().enumerate().try_for_each(|(index, activation)| {
+        env.scope(|env| {
+            let element = env.non_null(elements.element(env, index))?;
+            init_element(env, element, activation)
+        })
+    })
+}
+
+fn init_element(env: &mut Env<'_>, element: Obj<'_>, activation: Activation) -> Result<()> {
+    static CLASS_OBJECT: KnownField<Reference> = KnownField::new(NAME, "declaringClassObject");
+    static LOADER_NAME: KnownField<Reference> = KnownField::new(NAME, "classLoaderName");
+    static MODULE_NAME: KnownField<Reference> = KnownField::new(NAME, "moduleName");
+    static MODULE_VERSION: KnownField<Reference> = KnownField::new(NAME, "moduleVersion");
+    static CLASS_NAME: KnownField<Reference> = KnownField::new(NAME, "declaringClass");
+    static METHOD_NAME: KnownField<Reference> = KnownField::new(NAME, "methodName");
+    static FILE_NAME: KnownField<Reference> = KnownField::new(NAME, "fileName");
+    static LINE: KnownField<i32> = KnownField::new(NAME, "lineNumber");
+    static NAME_OF_LOADER: KnownField<Reference> = KnownField::new("java/lang/ClassLoader", "name");
+    let (class, module) = (activation.method.class(), activation.method.class().module());
+    let references = [
+        (&CLASS_OBJECT, Some(class.mirror(env))),
+        (&LOADER_NAME, class.loader().object(env).and_then(|loader| NAME_OF_LOADER.get(env, loader))),
+        (&MODULE_NAME, module.name().map(|name| env.intern_text(name)).transpose()?),
+        (&MODULE_VERSION, module.version.get().map(|version| env.intern_text(&**version)).transpose()?),
+        (&CLASS_NAME, Some(class::name(env, class)?)),
+        (&METHOD_NAME, Some(interned(env, activation.method.name())?)),
+        (&FILE_NAME, class.image().source_file().map(|name| interned(env, name)).transpose()?),
+    ];
+    references.into_iter().for_each(|(field, value)| field.set(env, element, value));
+    LINE.set(env, element, line(activation));
+    Ok(())
+}
+
+/// A `StackTraceElement[]`.
+pub fn elements<'s>(env: &mut Env<'s>, stack: &[Activation]) -> Result<Obj<'s>> {
+    objects::array(env, &ELEMENT, stack, |env, &activation| {
+        let element = ELEMENT.allocate(env)?;
+        init_element(env, element, activation).map(|()| element)
+    })
+}
+
+/// Much as `printStackTrace` has it, for when the library cannot run.
+pub fn describe(env: &Env<'_>, throwable: Obj<'_>) -> String {
+    static CAUSE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "cause");
+    const MAX_CAUSES: usize = 16;
+    let cause = |&throwable: &Obj<'_>| CAUSE.get(env, throwable).filter(|cause| !cause.is_same(env, throwable));
+    let mut text = String::new();
+    for throwable in std::iter::successors(Some(throwable), cause).take(MAX_CAUSES) {
+        let (role, class) = (if text.is_empty() { "" } else { "Caused by: " }, throwable.class(env));
+        let message = env.exception_message(throwable).map(|message| format!(": {message}")).unwrap_or_default();
+        let _ = writeln!(text, "{role}{class}{message}");
+        for activation in BACKTRACE.get_raw(throwable.raw(env)).into_iter().flat_map(activations) {
+            let (class, name) = (activation.method.class(), mutf8::to_str(activation.method.name()));
+            let file = mutf8::to_str(class.image().source_file().unwrap_or(b"Unknown Source"));
+            let _ = match line(activation) {
+                NATIVE_LINE => writeln!(text, "\tat {class}.{name}(Native Method)"),
+                UNKNOWN_LINE => writeln!(text, "\tat {class}.{name}({file})"),
+                line => writeln!(text, "\tat {class}.{name}({file}:{line})"),
+            };
+        }
+    }
+    text
+}
