@@ -61,7 +61,7 @@ pub struct MethodInfo<'vm> {
     pub is_hidden: bool,
     /// The bytes of the main path of its own optimised code, or 0.
     pub compiled_size: u32,
-    pub routine: Option<Routine>,
+    pub leaf: Option<Leaf>,
 }
 
 /// A C function that does a method's work in its common cases, without a safepoint.
@@ -69,7 +69,7 @@ pub struct MethodInfo<'vm> {
 /// It takes at most six arguments, none of them floating-point. If it declines, having changed nothing, the method is
 /// called after all. It declines by returning null, or if the method returns no reference, a negative 64-bit number.
 #[derive(Clone, Copy, Debug)]
-pub struct Routine {
+pub struct Leaf {
     /// It changes no other memory.
     pub writes_elements: bool,
 }
@@ -109,10 +109,13 @@ pub enum Callee {
     Direct(MethodId),
     /// A direct call that throws unless the receiver implements this interface.
     Checked(MethodId, ClassId),
-    /// With its vtable index.
-    Virtual(MethodId, u32),
-    /// With the interface that the call names.
-    Interface(MethodId, ClassId),
+    /// Selected by the receiver, which must be an instance of `named`: the verifier sees to that for a class, and the
+    /// call for an interface. Without an offset into the class record, it goes through the lookup table.
+    Dispatched {
+        method: MethodId,
+        named: ClassId,
+        vtable_offset: Option<u32>,
+    },
     /// A static call with an extra last argument, if there is one.
     Adapter(MethodId, Option<ObjectId>),
     InvokeBasic,
@@ -131,7 +134,6 @@ pub struct TypeProfile {
 /// The classes that the compiler names by itself.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum KnownClass {
-    Object,
     Class,
     ArrayOf(Kind),
 }
@@ -141,7 +143,7 @@ pub trait Vm<'vm> {
     fn method(&self, method: MethodId) -> MethodInfo<'vm>;
     fn field(&self, field: FieldId) -> FieldInfo;
 
-    fn known_class(&self, class: KnownClass) -> ClassId;
+    fn known_class(&self, class: KnownClass) -> Option<ClassId>;
     fn array_of(&self, component: ClassId) -> Option<ClassId>;
     /// The class that a field descriptor means in `context`, if it is loaded and is one that the verifier enforces:
     /// not an interface, nor an array of them.

@@ -83,7 +83,7 @@ impl Writes {
                 Some(_) => {}
                 None => self.is_all = true,
             },
-            Op::Routine(_, writes_elements) => self.includes_elements |= writes_elements,
+            Op::Leaf(_, writes_elements) => self.includes_elements |= writes_elements,
             _ => self.is_all |= op.has(Effects::WRITES_ALL),
         }
     }
@@ -129,7 +129,7 @@ impl Builder<'_, '_> {
                 self.fresh.remove(0);
             }
             self.fresh.push(Fresh { object: value, written: SmallVec::new() });
-        } else if matches!(op, Op::Store(Address::Raw(_), ..) | Op::Routine(..)) {
+        } else if matches!(op, Op::Store(Address::Raw(_), ..) | Op::Leaf(..)) {
             let mut writes = Writes { includes_finals: true, ..Writes::default() };
             writes.add(&op);
             self.forget(&writes);

@@ -140,8 +140,8 @@ operations! {
     Call(Dispatch) = SAFEPOINT | CALLS | WRITES_ALL;
     /// `(arguments..)`: a stub that may throw, and has no result.
     CallStub(Stub) = SAFEPOINT | CALLS | WRITES_ALL;
-    /// `(arguments..)`: the [`Routine`](crate::Routine) for this method, and whether it writes to arrays.
-    Routine(MethodId, bool) = CALLS;
+    /// `(arguments..)`: the [`Leaf`](crate::Leaf) for this method, and whether it writes to arrays.
+    Leaf(MethodId, bool) = CALLS;
     EntryCheck = SAFEPOINT;
     Poll = SAFEPOINT;
     /// Holds the state in which a loop is entered, for guards that move out of it.

@@ -40,8 +40,8 @@ pub enum Relocation {
     Object(ObjectId),
     /// The distance from the end of the field.
     Stub(Stub),
-    /// The address of a word that points to the method's [`Routine`](crate::Routine).
-    Routine(MethodId),
+    /// The address of a word that points to the method's [`Leaf`](crate::Leaf).
+    Leaf(MethodId),
 }
 
 /// A jump of [`PATCH_LENGTH`] bytes, within one aligned 8-byte word, that becomes a no-op once `class` is initialised.

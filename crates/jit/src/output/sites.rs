@@ -195,14 +195,22 @@ impl<'a> Record<'a> {
         })
     }
 
+    fn exception_action(&mut self) -> OnException {
+        match self.number() {
+            0 => OnException::Unwind,
+            1 => OnException::Deoptimize,
+            offset => OnException::LandingPad(offset),
+        }
+    }
+
+    pub fn on_exception(self) -> OnException {
+        self.for_each_reference(|_| {}).exception_action()
+    }
+
     pub fn decode(self) -> Site {
         let mut rest = self.for_each_reference(|_| {});
         Site {
-            on_exception: match rest.number() {
-                0 => OnException::Unwind,
-                1 => OnException::Deoptimize,
-                offset => OnException::LandingPad(offset),
-            },
+            on_exception: rest.exception_action(),
             resume: match rest.number() {
                 0 => Resume::Execute,
                 1 => Resume::Enter,

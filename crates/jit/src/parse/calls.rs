@@ -1,7 +1,6 @@
 //! Finding out what a call runs: from types, from the class hierarchy, from the profile, and from constant handles.
 
 use ijen_abi::Stub;
-use ijen_abi::records::VTABLE;
 use ijen_classfile::bytecode::InvokeKind;
 use ijen_classfile::{Kind, descriptor};
 use smallvec::SmallVec;
@@ -11,7 +10,7 @@ use super::branches::RARE;
 use super::scope::Exits;
 use crate::build::{Condition, Dead};
 use crate::ir::*;
-use crate::{Assumption, Callee, ClassId, MethodId, Reason, Routine};
+use crate::{Assumption, Callee, ClassId, Leaf, MethodId, Reason};
 
 /// At a site that sees many classes, one that has this share is still tested for.
 const MIN_RECEIVER_SHARE: f32 = 0.3;
@@ -58,12 +57,12 @@ impl<'vm> Parser<'_, 'vm> {
         match callee {
             Callee::Direct(target) => self.call_direct(target, call),
             Callee::Checked(target, interface) => {
-                let implements = Condition::of(Test::InstanceOf(interface, Null::Impossible), &call.arguments[..1]);
-                self.speculate(implements, Reason::Unhandled)?;
+                self.check_receiver(interface, call)?;
                 self.call_direct(target, call)
             }
-            Callee::Virtual(method, _) => self.call_virtual(callee, method, self.vm.method(method).holder, call),
-            Callee::Interface(method, interface) => self.call_virtual(callee, method, interface, call),
+            Callee::Dispatched { method, named, vtable_offset } => {
+                self.call_virtual(method, named, vtable_offset, call)
+            }
             Callee::Adapter(adapter, appendix) => {
                 call.arguments.extend(appendix.map(|appendix| self.b.object(appendix)));
                 self.call_direct(adapter, call)
@@ -101,8 +100,8 @@ impl<'vm> Parser<'_, 'vm> {
         if self.intrinsic(&info, call)? {
             return Ok(());
         }
-        match info.routine {
-            Some(routine) => self.try_routine(target, routine, call)?,
+        match info.leaf {
+            Some(leaf) => self.try_leaf(target, leaf, call)?,
             None if self.inline(target, info, call) => return Ok(()),
             None => {}
         }
@@ -110,9 +109,9 @@ impl<'vm> Parser<'_, 'vm> {
         self.emit_call(Dispatch::Direct, callee, call)
     }
 
-    /// Carries on where the routine has declined.
-    fn try_routine(&mut self, target: MethodId, routine: Routine, call: &mut Call<'vm>) -> Result<(), Dead> {
-        let (op, kind) = (Op::Routine(target, routine.writes_elements), call.result_kind());
+    /// Carries on where the leaf has declined.
+    fn try_leaf(&mut self, target: MethodId, leaf: Leaf, call: &mut Call<'vm>) -> Result<(), Dead> {
+        let (op, kind) = (Op::Leaf(target, leaf.writes_elements), call.result_kind());
         let arguments: Inputs = call.arguments.iter().map(|&value| self.b.simplest(value)).collect();
         let answer = self.b.append(op, if kind.is_reference() { Ty::Ref } else { Ty::Long }, &arguments, StateId::NONE);
         let has_declined = if kind.is_reference() {
@@ -155,9 +154,9 @@ impl<'vm> Parser<'_, 'vm> {
     /// `named` is the class or interface that the receiver must belong to.
     fn call_virtual(
         &mut self,
-        callee: Callee,
         method: MethodId,
         named: ClassId,
+        vtable_offset: Option<u32>,
         call: &mut Call<'vm>,
     ) -> Result<(), Dead> {
         let receiver = call.arguments[0];
@@ -187,7 +186,7 @@ impl<'vm> Parser<'_, 'vm> {
             }
         }
         if rest.is_ok() {
-            self.call_dispatched(callee, call)?;
+            let (Ok(()) | Err(Dead)) = self.call_dispatched(method, named, vtable_offset, call);
         }
         // Classes that share a method share its inlined copy.
         while let Some(&(target, ..)) = arms.first() {
@@ -243,18 +242,28 @@ impl<'vm> Parser<'_, 'vm> {
         (guesses, is_complete)
     }
 
-    fn call_dispatched(&mut self, callee: Callee, call: &mut Call<'vm>) -> Result<(), Dead> {
-        match callee {
-            Callee::Virtual(_, index) => {
-                let class = self.b.pure(Op::ClassOf, Ty::Int, &call.arguments[..1]);
-                let selected = self.b.pure(Op::LoadRecord(VTABLE as u32 + 4 * index), Ty::Int, &[class]);
-                self.emit_call(Dispatch::Direct, selected, call)
-            }
-            Callee::Interface(method, _) => {
-                let method = self.b.record(Op::Method(method));
-                self.emit_call(Dispatch::Interface, method, call)
-            }
-            _ => unreachable!("{callee:?} has one target"),
+    fn call_dispatched(
+        &mut self,
+        method: MethodId,
+        named: ClassId,
+        vtable_offset: Option<u32>,
+        call: &mut Call<'vm>,
+    ) -> Result<(), Dead> {
+        // The lookup table checks only for the interface that declares the method.
+        if self.vm.class(named).is_interface() && named != self.vm.method(method).holder {
+            self.check_receiver(named, call)?;
         }
+        let Some(offset) = vtable_offset else {
+            let method = self.b.record(Op::Method(method));
+            return self.emit_call(Dispatch::Interface, method, call);
+        };
+        let class = self.b.pure(Op::ClassOf, Ty::Int, &call.arguments[..1]);
+        let selected = self.b.pure(Op::LoadRecord(offset), Ty::Int, &[class]);
+        self.emit_call(Dispatch::Direct, selected, call)
+    }
+
+    fn check_receiver(&mut self, interface: ClassId, call: &Call<'vm>) -> Result<(), Dead> {
+        let implements = Condition::of(Test::InstanceOf(interface, Null::Impossible), &call.arguments[..1]);
+        self.speculate(implements, Reason::Unhandled)
     }
 }

@@ -90,7 +90,10 @@ impl Parser<'_, '_> {
                 let object = self.new_instance(class)?;
                 self.scope.push(Kind::Reference, object);
             }
-            NewArray(kind) => self.push_new_array(self.vm.known_class(KnownClass::ArrayOf(kind)), 1),
+            NewArray(kind) => {
+                let class = self.resolved(self.vm.known_class(KnownClass::ArrayOf(kind)))?;
+                self.push_new_array(class, 1);
+            }
             NewReferenceArray(index) => {
                 let component = self.resolved_class(index)?;
                 let class = self.resolved(self.vm.array_of(component))?;

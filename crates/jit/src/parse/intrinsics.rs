@@ -212,7 +212,7 @@ impl<'vm> Parser<'_, 'vm> {
             Intrinsic::GetClass => {
                 let class = b.pure(Op::ClassOf, Ty::Int, arguments);
                 let mirror = b.pure(Op::LoadRecord(MIRROR), Ty::Ref, &[class]);
-                b.with_stamp(mirror, Stamp::Ref(RefType::exactly(self.vm.known_class(KnownClass::Class))))
+                b.with_stamp(mirror, Stamp::Ref(b.instance_of(self.vm.known_class(KnownClass::Class)).non_null()))
             }
             Intrinsic::Cast => {
                 let Some(class) = self.constant_class(arguments[0]).filter(|_| may_speculate) else { return Ok(None) };

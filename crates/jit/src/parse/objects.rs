@@ -92,7 +92,7 @@ impl Parser<'_, '_> {
             self.check_store(array, value)?;
         } else if kind == Kind::Byte && !self.b.range(value).is_within(Range::new(0, 1)) {
             // JVMS 6.5, bastore: an array of booleans keeps only the lowest bit.
-            let bytes = self.vm.known_class(KnownClass::ArrayOf(Kind::Byte));
+            let bytes = self.resolved(self.vm.known_class(KnownClass::ArrayOf(Kind::Byte)))?;
             let is_bytes = Condition::of(Test::Exactly(bytes, Null::Impossible), &[array]);
             if self.has_trapped(Reason::ArrayType) {
                 let bit = self.narrow(Kind::Boolean, value);

@@ -86,13 +86,13 @@ impl<'a> Emitter<'a, '_> {
     }
 
     /// The first six argument registers are also those of C.
-    pub(super) fn call_routine(&mut self, at: &Instruction, method: MethodId) {
+    pub(super) fn call_leaf(&mut self, at: &Instruction, method: MethodId) {
         let arguments = self.graph[at.node].inputs.iter().zip(&at.inputs).zip(ARGUMENTS);
         let moves = arguments.map(|((&value, &loc), reg)| (Place::Register(reg as u8), loc, self.graph[value].ty));
         self.parallel_moves(&moves.collect::<SmallVec<[_; 6]>>());
         self.a.and(W64, Reg::Rsp, -16);
         self.a.call_indirect(Mem::absolute(0).patchable());
-        self.relocate_field(Some(self.a.last_disp32()), Relocation::Routine(method));
+        self.relocate_field(Some(self.a.last_disp32()), Relocation::Leaf(method));
         self.reset_stack();
     }
 

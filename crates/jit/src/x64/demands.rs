@@ -88,7 +88,7 @@ impl Target for Machine<'_, '_> {
                 output: ARGUMENTS.get(usize::from(slot)).map_or(Output::Any, |&reg| fixed(reg)),
                 ..registers(0)
             },
-            Op::Caught | Op::Call(_) | Op::Routine(..) | Op::NewMultiArray(_) => {
+            Op::Caught | Op::Call(_) | Op::Leaf(..) | Op::NewMultiArray(_) => {
                 Demands { output: fixed(RESULT), ..registers(0) }
             }
 
@@ -159,7 +159,7 @@ impl Target for Machine<'_, '_> {
                     ARGUMENTS.get(slot).into_iter().for_each(|&reg| prefer(value, reg));
                 }
             }
-            Op::Routine(..) => node.inputs.iter().zip(ARGUMENTS).for_each(|(&value, reg)| prefer(value, reg)),
+            Op::Leaf(..) => node.inputs.iter().zip(ARGUMENTS).for_each(|(&value, reg)| prefer(value, reg)),
             Op::Return => node.inputs.iter().for_each(|&value| prefer(value, RESULT)),
             _ => {}
         }

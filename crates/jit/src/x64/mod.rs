@@ -238,7 +238,7 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
             Op::MonitorEnter | Op::MonitorExit | Op::BalancedMonitorExit => self.monitor(at),
             Op::Call(dispatch) => self.call(at, dispatch),
             Op::CallStub(stub) => self.call_stub_with_inputs(at, stub),
-            Op::Routine(method, _) => self.call_routine(at, method),
+            Op::Leaf(method, _) => self.call_leaf(at, method),
             Op::EntryCheck => self.check_stack(at, Stub::EntryCheck),
             Op::Poll => self.check_stack(at, Stub::Poll),
             Op::Guard(test, holds, reason) => self.guard(at, test, holds, reason),

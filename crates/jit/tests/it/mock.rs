@@ -150,7 +150,7 @@ impl Vm<'static> for Mock {
             dont_inline: definition.name() == b"opaque",
             is_hidden: false,
             compiled_size: 0,
-            routine: (definition.name() == b"arraycopy").then_some(Routine { writes_elements: true }),
+            leaf: (definition.name() == b"arraycopy").then_some(Leaf { writes_elements: true }),
         }
     }
 
@@ -162,13 +162,11 @@ impl Vm<'static> for Mock {
         FieldInfo { holder, offset, kind: definition.kind(), is_volatile, constancy: Constancy::Never }
     }
 
-    fn known_class(&self, class: KnownClass) -> ClassId {
+    fn known_class(&self, class: KnownClass) -> Option<ClassId> {
         match class {
-            KnownClass::Object => self.named(b"java/lang/Object"),
             KnownClass::Class => self.named(b"java/lang/Class"),
             KnownClass::ArrayOf(kind) => self.named(&[b'[', kind.letter()]),
         }
-        .unwrap()
     }
 
     fn array_of(&self, component: ClassId) -> Option<ClassId> {
@@ -224,8 +222,10 @@ impl Vm<'static> for Mock {
         let target = self.find_method(named, &reference.key())?;
         let access = self.method(target).definition.access();
         Some(match kind {
-            InvokeKind::Interface => Callee::Interface(target, named),
-            InvokeKind::Virtual if !access.is_final() && !access.is_private() => Callee::Virtual(target, 0),
+            InvokeKind::Interface => Callee::Dispatched { method: target, named, vtable_offset: None },
+            InvokeKind::Virtual if !access.is_final() && !access.is_private() => {
+                Callee::Dispatched { method: target, named, vtable_offset: Some(128) }
+            }
             _ => Callee::Direct(target),
         })
     }
