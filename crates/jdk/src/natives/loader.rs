@@ -1,6 +1,9 @@
 //! Class loaders: defining and finding classes, the bootstrap loader's packages, and assertions.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::Path;
 
 use ijen_classfile::{Kind, descriptor};
 use ijen_runtime::classes::Hidden;
@@ -120,23 +123,30 @@ fn find_loaded_class(env: &mut Env<'_>, loader: &'static Loader, name: Option<Ob
     loader.find_loaded(&internal_name(env, name?))
 }
 
+/// Where the bootstrap loader read a class from. A generated class has no such place.
+fn boot_location(class: &Class) -> Option<&'static OsStr> {
+    match class.module().location.get() {
+        Some(location) => Some((**location).as_ref()),
+        None => jdk().class_path.appended_source(class.name()).map(Path::as_os_str),
+    }
+}
+
 fn system_package_names<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
-    let mut names: Vec<_> = vm().boot_loader.defined_classes().iter().map(|class| class.package().name()).collect();
-    names.sort_unstable();
-    names.dedup();
-    names.retain(|name| !name.is_empty());
+    let mut names = BTreeSet::new();
+    for class in vm().boot_loader.defined_classes() {
+        let name = class.package().name();
+        if !name.is_empty() && !names.contains(name) && boot_location(class).is_some() {
+            names.insert(name);
+        }
+    }
     objects::array(env, &STRING, names, objects::string)
 }
 
-/// Null unless the bootstrap loader has defined a class in the package.
+/// Null unless the bootstrap loader has read a class of the package.
 fn system_package_location<'s>(env: &mut Env<'s>, name: Obj<'_>) -> Result<Option<Obj<'s>>> {
     let Some(package) = vm().boot_loader.existing_package(&objects::mutf8_of(env, name)) else { return Ok(None) };
     let mut classes = vm().boot_loader.defined_classes().into_iter().filter(|class| class.package() == package);
-    let location = classes.find_map(|class| match package.module().location.get() {
-        Some(location) => Some((**location).as_ref()),
-        None => jdk().class_path.appended_source(class.name()).map(|path| path.as_os_str()),
-    });
-    location.map(|location| objects::platform_string(env, location)).transpose()
+    classes.find_map(boot_location).map(|location| objects::platform_string(env, location)).transpose()
 }
 
 /// The library shares our mapping of the run-time image.
