@@ -56,6 +56,10 @@ impl Executor for Engine {
         optimizing::visit_code_constants(is_full, visit);
     }
 
+    fn classes_unloaded(&self, _: &Env<'_>, _: &World, classes: &[&'static Class]) {
+        method_data::forget_unloaded(classes);
+    }
+
     fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool) {
         optimizing::after_collection(env, world, was_full);
     }

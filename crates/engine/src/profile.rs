@@ -53,6 +53,8 @@ pub struct Profile {
     counters: MetaSlice<AtomicU32>,
     /// Ascending bcis, each with the position of its first counter.
     entries: Box<[(u32, u32)]>,
+    /// The positions of those that are [`TypeEntry`]s.
+    type_entries: Box<[u32]>,
     /// Ascending bcis, each with the rare events seen there.
     events: Mutex<Vec<(u32, u32)>>,
 }
@@ -70,16 +72,20 @@ fn words_for(instruction: &Instruction<'_>) -> usize {
 
 impl Profile {
     pub fn new(code: Code<'_>) -> Self {
-        let (mut entries, mut length) = (Vec::new(), 1);
+        let (mut entries, mut type_entries, mut length) = (Vec::new(), Vec::new(), 1);
         for (bci, instruction) in code.instructions() {
             let words = words_for(&instruction);
+            if words == TYPE_WORDS && !matches!(instruction, Instruction::Switch(_)) {
+                type_entries.push(length as u32);
+            }
             if words > 0 {
                 entries.push((bci, length as u32));
                 length += words;
             }
         }
         // SAFETY: zero is a count.
-        Self { counters: unsafe { MetaSlice::zeroed(length) }, entries: entries.into(), events: Mutex::default() }
+        let counters = unsafe { MetaSlice::zeroed(length) };
+        Self { counters, entries: entries.into(), type_entries: type_entries.into(), events: Mutex::default() }
     }
 
     /// The address of the count of calls.
@@ -111,6 +117,21 @@ impl Profile {
         let words: &[AtomicU32; TYPE_WORDS] = self.words(bci)?.try_into().ok()?;
         let [count, first, first_count, second, second_count, saw_null] = words.each_ref().map(|w| w.load(Relaxed));
         Some(TypeEntry { count, rows: [[first, first_count], [second, second_count]], saw_null })
+    }
+
+    /// Frees the rows of classes that are being unloaded.
+    pub fn forget_unloaded(&self) {
+        for &position in &self.type_entries {
+            for row in self.counters[position as usize + 1..][..4].chunks(2) {
+                let class = row[0].load(Relaxed);
+                // SAFETY: as in `TypeEntry::classes`.
+                if class != 0 && unsafe { Class::from_record(class) }.is_unloaded() {
+                    row[0].store(0, Relaxed);
+                    let total = &self.counters[position as usize];
+                    total.store(total.load(Relaxed).saturating_sub(row[1].swap(0, Relaxed)), Relaxed);
+                }
+            }
+        }
     }
 
     fn note(&self, bci: u32, event: u32) {

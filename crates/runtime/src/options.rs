@@ -57,6 +57,8 @@ pub struct Options {
     pub max_heap: Option<usize>,
     /// `-Xms`.
     pub initial_heap: Option<usize>,
+    /// `-XX:MaxMetaspaceSize`.
+    pub max_metaspace: Option<usize>,
     /// `-Xss`.
     pub stack_size: Option<usize>,
     pub tiers: Tiers,

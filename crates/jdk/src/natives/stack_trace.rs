@@ -1,14 +1,15 @@
 //! Stack traces.
 //!
 //! A throwable's `backtrace` is an `int[]`: whether the frame that threw is hidden, then a method and a bci for each
-//! frame shown. Names and lines are looked up only when someone asks.
+//! frame shown. Names and lines are looked up only when someone asks. If some of their classes could be unloaded, it is
+//! an `Object[]` of that array and their mirrors.
 
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use ijen_classfile::{Kind, mutf8};
 use ijen_runtime::execution::{Activation, Frames};
-use ijen_runtime::{Env, KnownClass, KnownField, Method, Obj, Raw, Reference, Result, World};
+use ijen_runtime::{Class, Env, KnownClass, KnownField, Method, Obj, Raw, Reference, Result, World};
 use smallvec::SmallVec;
 
 use super::binding::natives;
@@ -48,6 +49,7 @@ pub fn is_hidden(method: &Method) -> bool {
 fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
     let class = throwable.class(env);
     let mut trace = SmallVec::<[u32; 128]>::from_slice(&[0]);
+    let mut unloadable = SmallVec::<[&'static Class; 16]>::new();
     // The frames that are making the throwable are left out: first those with the one name, then the other.
     let mut makers: &[&[u8]] = &[b"fillInStackTrace", b"<init>"];
     env.frames().for_each_activation(|Activation { method, bci }| {
@@ -59,27 +61,46 @@ fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
         }
         if !is_hidden(method) {
             trace.extend([method.address(), bci]);
+            if method.class().is_unloadable() && unloadable.last() != Some(&method.class()) {
+                unloadable.push(method.class());
+            }
         } else if trace.len() == 1 {
             trace[0] = 1;
         }
         if trace.len() / 2 < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     // A throwable without a trace is better than another one in its place.
-    let backtrace = env.new_primitive_array(Kind::Int, &trace).map_err(|thrown| env.catch(thrown)).ok();
+    let backtrace = new_backtrace(env, &trace, &unloadable).map_err(|thrown| env.catch(thrown)).ok();
     BACKTRACE.set(env, throwable, backtrace);
     DEPTH.set(env, throwable, backtrace.map_or(0, |_| trace.len() as i32 / 2));
     Ok(throwable)
 }
 
+fn new_backtrace<'s>(env: &mut Env<'s>, trace: &[u32], unloadable: &[&'static Class]) -> Result<Obj<'s>> {
+    let words = env.new_primitive_array(Kind::Int, trace)?;
+    if unloadable.is_empty() {
+        return Ok(words);
+    }
+    let holder = env.new_array_of(Class::primitive(Kind::Reference), 1 + unloadable.len() as i32)?;
+    let kept = std::iter::once(words.raw(env)).chain(unloadable.iter().map(|class| class.raw_mirror(env)));
+    kept.enumerate().for_each(|(index, object)| holder.raw(env).set_element(index, Some(object)));
+    Ok(holder)
+}
+
+fn words(backtrace: Raw<'_>) -> &[u32] {
+    let is_holder = backtrace.class().component().is_some_and(|component| !component.is_primitive());
+    is_holder.then(|| backtrace.element(0)).flatten().unwrap_or(backtrace).elements()
+}
+
 fn activations(backtrace: Raw<'_>) -> impl Iterator<Item = Activation> {
     // SAFETY: `fill_in` stored the addresses of methods.
     let decode = |&[method, bci]: &[u32; 2]| Activation { method: unsafe { Method::at(method) }, bci };
-    backtrace.elements::<u32>()[1..].as_chunks().0.iter().map(decode)
+    words(backtrace)[1..].as_chunks().0.iter().map(decode)
 }
 
 /// Where a throwable was made, unless that is hidden.
 pub fn origin(throwable: Raw<'_>) -> Option<Activation> {
-    BACKTRACE.get_raw(throwable).filter(|trace| trace.elements::<u32>()[0] == 0).and_then(|it| activations(it).next())
+    BACKTRACE.get_raw(throwable).filter(|&trace| words(trace)[0] == 0).and_then(|it| activations(it).next())
 }
 
 fn visible(frames: Frames<'_>) -> Vec<Activation> {
@@ -91,9 +112,12 @@ fn visible(frames: Frames<'_>) -> Vec<Activation> {
     stack
 }
 
-/// The stack of a `java.lang.Thread` that is alive.
-pub fn of_thread(world: &World, thread: Raw<'_>) -> Option<Vec<Activation>> {
-    threads::vm_thread(thread).map(|thread| visible(world.frames(thread)))
+/// The stack of a `java.lang.Thread` that is alive. Its classes stay loaded for the scope of `env`.
+pub fn of_thread(env: &Env<'_>, world: &World, thread: Raw<'_>) -> Option<Vec<Activation>> {
+    let stack = visible(world.frames(threads::vm_thread(thread)?));
+    let classes = stack.iter().map(|activation| activation.method.class());
+    classes.filter(|class| class.is_unloadable()).for_each(|class| _ = class.mirror(env));
+    Some(stack)
 }
 
 fn line(Activation { method, bci }: Activation) -> i32 {

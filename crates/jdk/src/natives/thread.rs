@@ -70,14 +70,14 @@ pub fn all<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
 }
 
 fn stack_of<'s>(env: &mut Env<'s>, thread: Obj<'_>) -> Result<Option<Obj<'s>>> {
-    let stack = env.stop_the_world(|env, world| stack_trace::of_thread(world, thread.raw(env)));
+    let stack = env.stop_the_world(|env, world| stack_trace::of_thread(env, world, thread.raw(env)));
     stack.map(|stack| stack_trace::elements(env, &stack)).transpose()
 }
 
 fn stacks_of<'s>(env: &mut Env<'s>, threads: Obj<'_>) -> Result<Obj<'s>> {
     let stacks: Vec<_> = env.stop_the_world(|env, world| {
         let threads = threads.raw(env);
-        (0..threads.length()).map(|index| stack_trace::of_thread(world, threads.element(index)?)).collect()
+        (0..threads.length()).map(|index| stack_trace::of_thread(env, world, threads.element(index)?)).collect()
     });
     let component = stack_trace::ELEMENT.load(env)?.array_class(env)?;
     let result = env.new_array_of(component, stacks.len() as i32)?;

@@ -1,7 +1,7 @@
 //! Creating classes (JVMS 5.3.3 and 5.3.5).
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
 
 use ijen_abi::object::FIRST_FIELD;
 use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape, ShapeKind, VTABLE};
@@ -17,8 +17,6 @@ use crate::memory::metadata::{Block, MetaSlice};
 use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, vm};
 
 const MAX_DIMENSIONS: usize = 255;
-
-static DEFINED_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// What makes a class hidden.
 #[derive(Clone, Copy)]
@@ -54,6 +52,7 @@ struct Parts {
     plan: Option<VtablePlan>,
     is_hidden: bool,
     is_trusted: bool,
+    is_unloadable: bool,
 }
 
 impl Loader {
@@ -76,6 +75,9 @@ impl Loader {
     ) -> Result<std::result::Result<&'static Class, &'static Class>> {
         static ADD_CLASS: KnownMethod = KnownMethod::new("java/lang/ClassLoader", "addClass", "(Ljava/lang/Class;)V");
         let (protection_domain, hidden) = (definition.protection_domain, definition.hidden);
+        if !definition.is_trusted || hidden.is_some() {
+            env.make_room_for_class()?;
+        }
         let class = self.derive(env, definition)?;
         if let Some(existing) = self.find_loaded(class.name()) {
             return Ok(Err(existing));
@@ -85,21 +87,19 @@ impl Loader {
         if let Some(hidden) = hidden {
             class.nest_host.get_or_init(|| hidden.nest_host.unwrap_or(class));
         }
-        env.scope(|env| {
-            class.create_mirror(env, protection_domain, hidden.and_then(|hidden| hidden.class_data))?;
-            match self.object(env) {
-                Some(loader) if hidden.is_none_or(|hidden| hidden.is_strong) => {
-                    ADD_CLASS.call(env, &[loader.into(), class.mirror(env).into()]).map(drop)
-                }
-                _ => Ok(()),
-            }
-        })?;
+        // The handle that this leaves keeps a hidden class alive until the caller has it.
+        class.create_mirror(env, protection_domain, hidden.and_then(|hidden| hidden.class_data))?;
+        if let Some(host) = hidden.and_then(|hidden| hidden.nest_host).filter(|host| host.is_hidden()) {
+            class.new_constant_cell(env, Some(host.mirror(env)))?;
+        }
+        if let Some(loader) = self.object(env).filter(|_| hidden.is_none_or(|hidden| hidden.is_strong)) {
+            ADD_CLASS.call(env, &[loader.into(), class.mirror(env).into()])?;
+        }
         class.overridden_methods().for_each(Method::mark_overridden);
         let superclass = class.superclass.filter(|superclass| superclass.superclass.is_some());
         superclass.iter().chain(class.direct_interfaces()).for_each(|supertype| supertype.subtypes.lock().push(class));
         vm().executor.class_defined(env, class);
         self.add_defined(class);
-        DEFINED_COUNT.fetch_add(1, Ordering::Relaxed);
         if hidden.is_some() {
             return Ok(Ok(class));
         }
@@ -149,6 +149,7 @@ impl Loader {
             plan: Some(plan),
             is_hidden,
             is_trusted,
+            is_unloadable: !self.is_permanent() || hidden.is_some_and(|hidden| !hidden.is_strong),
             form: Form::Declared { bytes, index },
         }))
     }
@@ -282,7 +283,7 @@ fn assemble(parts: Parts) -> Box<Class> {
             size: layout.size.max(FIRST_FIELD),
             kind: shape_kind,
             element_shift: component.map_or(0, |component| component.kind().size().ilog2() as u8),
-            is_unloadable: false,
+            is_unloadable: parts.is_unloadable,
             references: layout.references.first().copied().unwrap_or(0),
             more_references: class.more_references.as_ptr(),
             mirror: AtomicU32::new(0),
@@ -324,16 +325,12 @@ impl Parts {
             plan: None,
             is_hidden: false,
             is_trusted: true,
+            is_unloadable: false,
         }
     }
 }
 
 impl Class {
-    /// How many classes all loaders have defined from class files.
-    pub fn defined_count() -> usize {
-        DEFINED_COUNT.load(Ordering::Relaxed)
-    }
-
     pub(super) fn new_primitive(kind: Kind) -> &'static Self {
         let package = vm().boot_loader.package(b"java/lang");
         Box::leak(assemble(Parts::synthetic(Form::Primitive(kind), kind.name().into(), true, package)))
@@ -355,9 +352,13 @@ impl Class {
             superclass: Some(OBJECT.load(env)?),
             interfaces: vec![CLONEABLE.load(env)?, SERIALIZABLE.load(env)?],
             shape_kind: if self.is_primitive() { ShapeKind::PrimitiveArray } else { ShapeKind::ReferenceArray },
+            is_unloadable: self.is_unloadable(),
             ..Parts::synthetic(Form::Array(self), name, self.access.is_public(), self.package)
         }));
-        env.scope(|env| class.create_mirror(env, None, None))?;
+        env.scope(|env| {
+            class.create_mirror(env, None, None)?;
+            self.is_unloadable().then(|| self.new_constant_cell(env, Some(class.mirror(env)))).transpose()
+        })?;
         self.loader().add_defined(class);
         Ok(self.array_class.get_or_init(|| class))
     }

@@ -30,7 +30,7 @@ fn leading_fields(class: &[u8]) -> &'static [(&'static str, Kind)] {
         b"java/lang/Class" => {
             &[("vmSize", Int), ("vmStaticReferences", Int), ("vmClass", Int), ("vmConstants", Reference)]
         }
-        b"java/lang/ClassLoader" => &[("vmLoader", Long)],
+        b"java/lang/ClassLoader" => &[("vmKeptLoaders", Reference), ("vmLoader", Long)],
         b"java/lang/Module" => &[("vmModule", Long)],
         b"java/lang/ref/Reference" => &[("referent", Reference), ("queue", Reference), ("next", Reference)],
         b"java/lang/invoke/MethodHandle" => &[("form", Reference)],

@@ -13,6 +13,7 @@ use crate::{Env, Exception, Global, KnownField, KnownMethod, Obj, Raw, Reference
 
 const NAME: &str = "java/lang/ClassLoader";
 static VM_LOADER: KnownField<usize> = KnownField::new(NAME, "vmLoader");
+static KEPT: KnownField<Reference> = KnownField::new(NAME, "vmKeptLoaders");
 static PARALLEL_LOCK_MAP: KnownField<Reference> = KnownField::new(NAME, "parallelLockMap");
 static NAME_AND_ID: KnownField<Reference> = KnownField::new(NAME, "nameAndId");
 static LOAD_CLASS: KnownMethod = KnownMethod::new(NAME, "loadClass", "(Ljava/lang/String;)Ljava/lang/Class;");
@@ -20,6 +21,11 @@ static LOAD_CLASS: KnownMethod = KnownMethod::new(NAME, "loadClass", "(Ljava/lan
 pub struct Loader {
     /// `None` for the bootstrap loader.
     object: Option<Global>,
+    /// Whether it is one of the JDK's three, which last as long as the VM. The root of any other is weak.
+    is_permanent: bool,
+    /// The loaders that it keeps alive.
+    kept: Mutex<Vec<&'static Loader>>,
+    modules: Mutex<Vec<&'static Module>>,
     /// The classes for which this is an initiating loader.
     initiated: RwLock<HashTable<&'static Class>>,
     defined: Mutex<Vec<&'static Class>>,
@@ -38,9 +44,12 @@ fn name_hash(name: &[u8]) -> u64 {
 }
 
 impl Loader {
-    fn new(object: Option<Global>) -> &'static Self {
+    fn new(object: Option<Global>, is_permanent: bool) -> &'static Self {
         Box::leak(Box::new(Self {
             object,
+            is_permanent,
+            kept: Mutex::default(),
+            modules: Mutex::default(),
             initiated: RwLock::default(),
             defined: Mutex::default(),
             packages: Mutex::default(),
@@ -49,7 +58,7 @@ impl Loader {
     }
 
     pub(crate) fn bootstrap() -> &'static Self {
-        Self::new(None)
+        Self::new(None, true)
     }
 
     /// The loader of a `java.lang.ClassLoader`; for null, the bootstrap loader.
@@ -61,7 +70,11 @@ impl Loader {
         existing().unwrap_or_else(|| {
             let _only_thread = CREATION.lock();
             existing().unwrap_or_else(|| {
-                let loader = Self::new(Some(vm().globals.insert(object)));
+                let is_permanent = object.class().loader().is_bootstrap()
+                    && object.class().name().starts_with(b"jdk/internal/loader/ClassLoaders$");
+                let roots = if is_permanent { &vm().globals } else { &vm().weak_globals };
+                let loader = Self::new(Some(roots.insert(object)), is_permanent);
+                super::unload::register_loader(loader);
                 VM_LOADER.set_raw(object, std::ptr::from_ref(loader) as usize);
                 loader
             })
@@ -70,6 +83,14 @@ impl Loader {
 
     pub fn is_bootstrap(&self) -> bool {
         self.object.is_none()
+    }
+
+    pub fn is_permanent(&self) -> bool {
+        self.is_permanent
+    }
+
+    pub(crate) fn is_dead(&self, env: &Env<'_>) -> bool {
+        !self.is_permanent && self.raw_object(env).is_none()
     }
 
     pub fn is_bootstrap_or_platform(&self, env: &Env<'_>) -> bool {
@@ -135,10 +156,54 @@ impl Loader {
 
     /// Records this as an initiating loader of `class`, and returns the class that now has its name here.
     pub(super) fn record(&'static self, env: &mut Env<'_>, class: &'static Class) -> Result<&'static Class> {
+        self.keep_alive(env, class.loader())?;
         crate::linking::constraints::checked_record(env, self, class, || {
             let (hash, is_same) = (name_hash(class.name()), |other: &&Class| other.name() == class.name());
             *self.initiated.write().entry(hash, is_same, |class| name_hash(class.name())).or_insert(class).get()
         })
+    }
+
+    fn keep_alive(&'static self, env: &mut Env<'_>, other: &'static Self) -> Result<()> {
+        if other == self || other.is_permanent || self.kept.lock().contains(&other) {
+            return Ok(());
+        }
+        // A list of pairs in the heap, so that two loaders that keep each other can still die.
+        let (other_object, pair) = (other.object(env), env.new_array_of(Class::primitive(Kind::Reference), 2)?);
+        pair.set_element(env, 0, other_object);
+        let mut kept = self.kept.lock();
+        let (pair, object) = (pair.raw(env), self.raw_object(env).expect("the bootstrap loader needs no other"));
+        pair.set_element(1, KEPT.get_raw(object));
+        KEPT.set_raw(object, Some(pair));
+        kept.push(other);
+        Ok(())
+    }
+
+    pub(super) fn add_module(&self, module: &'static Module) {
+        self.modules.lock().push(module);
+    }
+
+    pub(super) fn forget_unloaded_classes(&self) {
+        self.defined.lock().retain(|class| !class.is_unloaded());
+    }
+
+    pub(super) fn forget_dead_modules(&self, env: &Env<'_>) {
+        self.modules.lock().iter().for_each(|module| module.forget_dead(env));
+        self.packages.lock().values().for_each(|package| package.forget_dead(env));
+    }
+
+    /// # Safety
+    /// The loader must be dead, and nothing may refer to it, its modules or its packages.
+    pub(super) unsafe fn free(&'static self) {
+        // SAFETY: all three kinds came from boxes, and the roots of a loader that can die are weak.
+        unsafe {
+            let loader = Box::from_raw(std::ptr::from_ref(self).cast_mut());
+            let modules = loader.modules.into_inner();
+            let roots = modules.iter().filter_map(|module| module.root()).chain(loader.object);
+            roots.for_each(|root| vm().weak_globals.delete(root));
+            modules.into_iter().for_each(|module| drop(Box::from_raw(std::ptr::from_ref(module).cast_mut())));
+            let packages: Vec<_> = loader.packages.into_inner().into_values().collect();
+            packages.into_iter().for_each(|package| drop(Box::from_raw(std::ptr::from_ref(package).cast_mut())));
+        }
     }
 
     /// Loads a class or array class. If there is none, the bootstrap loader gives `None` and others usually throw

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ijen_abi::records::{CLASS_KEY_SHIFT, METHOD_KEY_SHIFT};
+use parking_lot::Mutex;
 
 use super::{Class, Method};
 use crate::linking::SelectionError;
@@ -19,6 +20,19 @@ pub(super) struct LookupTable {
     generations: Vec<MetaSlice<AtomicU64>>,
     /// Each entry with its hash.
     entries: Vec<(u32, u64)>,
+    has_unloadable_key: bool,
+}
+
+/// The classes whose tables name one that may die first, so that its address could come to mean another.
+static WITH_UNLOADABLE_KEYS: Mutex<Vec<&'static Class>> = Mutex::new(Vec::new());
+
+/// Empties those tables. The world is stopped, so no thread is reading one.
+pub(super) fn forget_unloadable_keys() {
+    for class in std::mem::take(&mut *WITH_UNLOADABLE_KEYS.lock()) {
+        class.record().lookup_mask.store(0, Ordering::Relaxed);
+        class.record().lookup_table.store(empty_table(), Ordering::Relaxed);
+        *class.lookup_table.lock() = LookupTable::default();
+    }
 }
 
 /// The table of a class that has none yet: one empty entry.
@@ -47,7 +61,7 @@ impl Class {
         if self.probe(key, shift).is_some() {
             return;
         }
-        let LookupTable { generations, entries } = &mut *guard;
+        let LookupTable { generations, entries, .. } = &mut *guard;
         let (hash, entry) = (key >> shift, u64::from(value) << 32 | u64::from(key));
         entries.push((hash, entry));
         let insert = |table: &[AtomicU64], (hash, entry): (u32, u64)| {
@@ -74,7 +88,7 @@ impl Class {
     }
 
     /// As [`Self::is_subtype_of`], and generated code will find the answer by itself next time.
-    pub fn check_and_remember_subtype(&self, other: &Self) -> bool {
+    pub fn check_and_remember_subtype(&'static self, other: &Self) -> bool {
         if other.record().display_slot != 0 {
             return self.is_subtype_of(other);
         }
@@ -84,6 +98,9 @@ impl Class {
         }
         let answer = self.is_subtype_of(other);
         self.remember(key, CLASS_KEY_SHIFT, answer.into());
+        if other.is_unloadable() && !std::mem::replace(&mut self.lookup_table.lock().has_unloadable_key, true) {
+            WITH_UNLOADABLE_KEYS.lock().push(self);
+        }
         answer
     }
 

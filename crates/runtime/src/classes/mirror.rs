@@ -8,7 +8,7 @@ use ijen_classfile::AccessFlags;
 
 use super::Class;
 use crate::memory::known_classes::{CLASS, OBJECT};
-use crate::{Env, KnownField, Obj, Raw, Reference, Result, vm};
+use crate::{Env, KnownField, Obj, Raw, Reference, Result};
 
 const NAME: &str = "java/lang/Class";
 static LOADER: KnownField<Reference> = KnownField::new(NAME, "classLoader");
@@ -103,7 +103,7 @@ impl Class {
             raw.write(mirror::STATIC_REFERENCES, references);
             raw.write(mirror::CLASS, self.record_address());
         }
-        vm().globals.insert(raw);
+        self.register(raw);
         self.shape().mirror.store(raw.reference().0, Ordering::Release);
 
         let object = self.mirror(env);

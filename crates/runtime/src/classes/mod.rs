@@ -11,6 +11,7 @@ mod method;
 mod mirror;
 mod module;
 mod universe;
+mod unload;
 mod vtable;
 
 pub use class::{Class, ClassState};
@@ -23,3 +24,5 @@ pub use mirror::ConstantCell;
 pub use module::{Module, Package};
 pub(crate) use module::{describe_place, describe_places};
 pub(crate) use universe::Universe;
+pub(crate) use unload::unload_dead;
+pub use unload::{ClassCounts, class_counts};

@@ -33,6 +33,10 @@ impl ModuleSet {
             self.listed.write().push(module);
         }
     }
+
+    fn forget_dead(&self, env: &Env<'_>) {
+        self.listed.write().retain(|module| !module.loader.is_dead(env));
+    }
 }
 
 pub struct Module {
@@ -53,7 +57,7 @@ impl PartialEq for Module {
 
 impl Module {
     pub fn new(loader: &'static Loader, name: Option<&str>, is_open: bool) -> &'static Self {
-        Box::leak(Box::new(Self {
+        let module = Box::leak(Box::new(Self {
             name: name.map(Into::into),
             loader,
             is_open,
@@ -61,7 +65,17 @@ impl Module {
             reads: ModuleSet::default(),
             version: OnceLock::new(),
             location: OnceLock::new(),
-        }))
+        }));
+        loader.add_module(module);
+        module
+    }
+
+    pub(super) fn root(&self) -> Option<Global> {
+        self.object.get().copied()
+    }
+
+    pub(super) fn forget_dead(&self, env: &Env<'_>) {
+        self.reads.forget_dead(env);
     }
 
     /// It exists from the start, and has every package of the bootstrap loader until it is bound.
@@ -79,7 +93,9 @@ impl Module {
     /// Joins this module to its `java.lang.Module`, and tells that to the classes already in it.
     pub fn bind(&'static self, env: &Env<'_>, object: Raw<'_>) {
         VM_MODULE.set_raw(object, std::ptr::from_ref(self) as usize);
-        self.object.get_or_init(|| vm().globals.insert(object));
+        // The library ties each module to its loader.
+        let roots = if self.loader.is_permanent() { &vm().globals } else { &vm().weak_globals };
+        self.object.get_or_init(|| roots.insert(object));
         if self == Self::java_base() || self.name.is_none() {
             let classes = self.loader.defined_classes();
             classes.iter().filter(|class| class.module() == self).for_each(|class| class.refresh_mirror_module(env));
@@ -181,6 +197,10 @@ impl Package {
             Some(module) => self.exports.insert(module),
             None => self.exports.has_all.store(true, Ordering::Release),
         }
+    }
+
+    pub(super) fn forget_dead(&self, env: &Env<'_>) {
+        self.exports.forget_dead(env);
     }
 
     pub fn export_to_all_unnamed(&self) {

@@ -33,6 +33,9 @@ pub trait Executor: Sync {
     /// Shows the collector the references in compiled code.
     fn visit_code_constants(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
 
+    /// The classes are about to be freed; each of them, and no other, is [`Class::is_unloaded`].
+    fn classes_unloaded(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]);
+
     fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool);
 }
 

@@ -159,3 +159,15 @@ pub(crate) fn check_overriding(env: &mut Env<'_>, class: &'static Class) -> Resu
     }
     Ok(())
 }
+
+/// Strikes dead loaders and their classes from the constraints.
+pub(crate) fn forget_dead(env: &Env<'_>) {
+    GROUPS.lock().retain(|_, groups| {
+        groups.retain_mut(|group| {
+            group.loaders.retain(|loader| !loader.is_dead(env));
+            group.class = group.class.filter(|class| !class.is_unloaded());
+            group.loaders.len() > 1
+        });
+        !groups.is_empty()
+    });
+}

@@ -26,7 +26,7 @@ struct VmRoots<'w>(&'w World);
 impl Roots for VmRoots<'_> {
     fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         for thread in self.0.threads() {
-            visit_thread(self.0, thread, visit);
+            visit_thread(self.0, thread, is_full, visit);
         }
         let vm = vm();
         vm.globals.visit(is_full, visit);
@@ -39,7 +39,7 @@ impl Roots for VmRoots<'_> {
     }
 }
 
-fn visit_thread(world: &World, thread: &Thread, visit: &mut dyn FnMut(&mut ObjRef)) {
+fn visit_thread(world: &World, thread: &Thread, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
     let record = &thread.record;
     let own = [
         &record.current_thread,
@@ -54,6 +54,10 @@ fn visit_thread(world: &World, thread: &Thread, visit: &mut dyn FnMut(&mut ObjRe
     thread.visit_lock_stack(visit);
     for frame in world.frames(thread) {
         frame.visit_references(visit);
+        if is_full {
+            // A running method keeps its class loaded. Mirrors do not move, so a copy serves as the root.
+            frame.activations(&mut |activation| visit(&mut activation.method.class().mirror_reference()));
+        }
     }
 }
 
@@ -71,6 +75,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     vm.pending_references.add(env, &outcome.pending_references);
     if outcome.was_full {
         vm.strings.forget_dead(env);
+        crate::classes::unload_dead(env, world);
     }
     vm.executor.after_collection(env, world, outcome.was_full);
     let mut record = vm.collections.lock();
@@ -84,5 +89,10 @@ impl Env<'_> {
     /// A full collection, as `System.gc` asks for.
     pub fn collect_garbage(&mut self) {
         self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: false }, 0));
+    }
+
+    /// A full collection that also clears soft references.
+    pub(crate) fn collect_all_garbage(&mut self) {
+        self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: true }, 0));
     }
 }

@@ -6,8 +6,9 @@ mod threads;
 use std::time::SystemTime;
 
 use ijen_classfile::{Kind, MemberKey};
+use ijen_runtime::classes::class_counts;
 use ijen_runtime::known_classes::STRING;
-use ijen_runtime::{Class, Env, KnownClass, KnownMethod, NativeFunction, Obj, Result, Value, vm};
+use ijen_runtime::{Env, KnownClass, KnownMethod, NativeFunction, Obj, Result, Value, vm};
 
 use super::binding::nothing;
 use super::system;
@@ -29,8 +30,8 @@ mod general {
             b"isThreadCpuTimeEnabled" => threads::is_cpu_time_enabled,
             b"isThreadContentionMonitoringEnabled" | b"isThreadAllocatedMemoryEnabled" => || false,
             b"getVerboseClass" | b"getVerboseGC" => || false,
-            b"getTotalClassCount" => || Class::defined_count() as i64,
-            b"getUnloadedClassCount" => || 0_i64,
+            b"getTotalClassCount" => || class_counts().loaded as i64,
+            b"getUnloadedClassCount" => || class_counts().unloaded as i64,
             b"getProcessId" => || std::process::id() as i32,
             b"getVmArguments0" => system::runtime_arguments,
             b"getStartupTime" => || jdk().start_time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |it| it.as_millis() as i64),

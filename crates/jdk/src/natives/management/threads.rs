@@ -96,7 +96,7 @@ fn snapshot<'s>(env: &Env<'s>, world: &World, object: Obj<'s>) -> Option<Snapsho
     Some(Snapshot {
         thread: object,
         status,
-        stack: stack_trace::of_thread(world, raw)?,
+        stack: stack_trace::of_thread(env, world, raw)?,
         held: held_monitors(env, world, thread).into_iter().map(|object| env.handle(object)).collect(),
         awaited: awaited.map(|object| env.handle(object)),
         is_parked,

@@ -1,0 +1,144 @@
+//! Unloading classes (JLS 12.7).
+//!
+//! A class lives as long as its mirror. The mirror of one that can be unloaded is no root: it is kept alive by its
+//! loader, its instances, its frames and its array class's component. A loader in turn keeps alive each other loader
+//! whose classes it has been given, so whatever a class has resolved outlives it. After a full collection, the classes
+//! and loaders that it did not reach are struck from every table and freed.
+
+use parking_lot::Mutex;
+
+use super::{Class, Loader, lookup_table};
+use crate::{Env, Exception, Global, Raw, Result, World, vm};
+
+/// How many bytes of classes that can be unloaded may pile up before that alone causes a collection.
+const FIRST_THRESHOLD: usize = 32 << 20;
+
+struct Census {
+    /// Each with a weak root for its mirror.
+    unloadable: Vec<(&'static Class, Global)>,
+    loaders: Vec<&'static Loader>,
+    counts: ClassCounts,
+    unloadable_bytes: usize,
+    threshold: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct ClassCounts {
+    pub loaded: u64,
+    pub unloaded: u64,
+    /// About what the classes that are loaded now take up.
+    pub bytes: usize,
+}
+
+static CENSUS: Mutex<Census> = Mutex::new(Census {
+    unloadable: Vec::new(),
+    loaders: Vec::new(),
+    counts: ClassCounts { loaded: 0, unloaded: 0, bytes: 0 },
+    unloadable_bytes: 0,
+    threshold: FIRST_THRESHOLD,
+});
+
+pub fn class_counts() -> ClassCounts {
+    CENSUS.lock().counts
+}
+
+pub(super) fn register_loader(loader: &'static Loader) {
+    CENSUS.lock().loaders.push(loader);
+}
+
+impl Class {
+    pub fn is_unloadable(&self) -> bool {
+        self.shape().is_unloadable
+    }
+
+    /// Only while the collection that found it dead is ending.
+    pub fn is_unloaded(&self) -> bool {
+        self.is_unloadable() && self.mirror_reference().is_null()
+    }
+
+    /// The class file, and an estimate of what grows beside it.
+    fn footprint(&self) -> usize {
+        size_of::<Self>() + self.try_image().map_or(0, |image| image.bytes().len() * 3 / 2)
+    }
+
+    /// Counts a new class, and roots its mirror.
+    pub(super) fn register(&'static self, mirror: Raw<'_>) {
+        let mut census = CENSUS.lock();
+        census.counts.loaded += u64::from(self.try_image().is_some());
+        census.counts.bytes += self.footprint();
+        if self.is_unloadable() {
+            census.unloadable_bytes += self.footprint();
+            census.unloadable.push((self, vm().weak_globals.insert(mirror)));
+        } else {
+            vm().globals.insert(mirror);
+        }
+    }
+}
+
+impl Env<'_> {
+    /// Collects if classes have piled up, since dead ones take little of the heap. Enforces `-XX:MaxMetaspaceSize`.
+    pub(super) fn make_room_for_class(&mut self) -> Result<()> {
+        let is_over_limit = || vm().options.max_metaspace.is_some_and(|limit| class_counts().bytes > limit);
+        let has_piled_up = {
+            let mut census = CENSUS.lock();
+            let is_due = census.unloadable_bytes > census.threshold;
+            if is_due {
+                census.threshold = usize::MAX;
+            }
+            is_due
+        };
+        if has_piled_up || is_over_limit() {
+            self.collect_garbage();
+        }
+        if is_over_limit() {
+            self.collect_all_garbage();
+        }
+        if is_over_limit() { Err(self.throw(Exception::OutOfMemory, "Metaspace")) } else { Ok(()) }
+    }
+}
+
+/// Frees what the full collection that has just ended did not reach.
+pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
+    let mut census = CENSUS.lock();
+    let dead: Vec<_> = census.unloadable.extract_if(.., |(_, mirror)| mirror.raw(env).is_none()).collect();
+    let dead_loaders: Vec<_> = census.loaders.extract_if(.., |loader| loader.is_dead(env)).collect();
+    for &(class, mirror) in &dead {
+        class.shape().mirror.store(0, std::sync::atomic::Ordering::Relaxed);
+        census.counts.unloaded += u64::from(class.try_image().is_some());
+        census.counts.bytes -= class.footprint();
+        census.unloadable_bytes -= class.footprint();
+        // SAFETY: the root has just left the only list that had it.
+        unsafe { vm().weak_globals.delete(mirror) };
+    }
+    census.threshold = FIRST_THRESHOLD.max(census.unloadable_bytes * 5 / 2);
+    let live_loaders = census.loaders.clone();
+    drop(census);
+
+    let dead: Vec<_> = dead.into_iter().map(|(class, _)| class).collect();
+    if !dead.is_empty() {
+        vm().executor.classes_unloaded(env, world, &dead);
+        lookup_table::forget_unloadable_keys();
+        forget_in_relatives(&dead, env);
+    }
+    if !dead_loaders.is_empty() {
+        crate::linking::constraints::forget_dead(env);
+        live_loaders.into_iter().chain([vm().boot_loader]).for_each(|loader| loader.forget_dead_modules(env));
+    }
+    // SAFETY: each came from a box, nothing can reach it, and no table lists it any more.
+    unsafe {
+        dead.into_iter().for_each(|class| drop(Box::from_raw(std::ptr::from_ref(class).cast_mut())));
+        dead_loaders.into_iter().for_each(|loader| loader.free());
+    }
+}
+
+fn forget_in_relatives(dead: &[&'static Class], env: &Env<'_>) {
+    let supertypes = dead.iter().flat_map(|class| class.superclass.iter().chain(class.direct_interfaces()));
+    let supertypes: hashbrown::HashSet<_> = supertypes.filter(|class| !class.is_unloaded()).collect();
+    supertypes.into_iter().for_each(|class| class.subtypes.lock().retain(|subtype| !subtype.is_unloaded()));
+
+    // Only a hidden class can die before its loader.
+    let mut loaders: Vec<_> = dead.iter().map(|class| class.loader()).filter(|loader| !loader.is_dead(env)).collect();
+    loaders.sort_unstable_by_key(|&loader| std::ptr::from_ref(loader));
+    loaders.dedup();
+    loaders.into_iter().for_each(Loader::forget_unloaded_classes);
+}
