@@ -1,6 +1,7 @@
 //! Project chores, run as `cargo xtask COMMAND`.
 
 mod bench;
+mod generate;
 mod setup;
 
 use std::env;
@@ -21,7 +22,11 @@ Each command installs JDK 25 if there is none.
     example            build Ijen and run examples/Hello.java
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
-    bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot";
+    bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
+    programs [N [S]]   compare N random programs with HotSpot in every tier, from seed S
+    mutants [N [S]]    compare how N damaged class files load, from seed S
+
+The last two test the executable that IJEN names, or else a release build.";
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os().skip(1);
@@ -35,6 +40,8 @@ fn main() -> ExitCode {
             |jdk, filter| run(cargo(jdk, "test").args(["--test", "corpus", "--"]).args(filter).env("IJEN_BLESS", "1"))
         }
         Some("bench") => bench::compare,
+        Some("programs") => generate::programs,
+        Some("mutants") => generate::mutants,
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");
             return ExitCode::SUCCESS;

@@ -152,6 +152,11 @@ impl<'a> ClassImage<'a> {
         self.word(header::WORDS + usize::from(index))
     }
 
+    /// Where an entry starts in the class file, unless it is unusable.
+    pub fn constant_offset(self, index: u16) -> Option<usize> {
+        (self.tag(index) != 0).then(|| self.entry(index))
+    }
+
     /// The tag of an entry, or 0 if it is unusable.
     #[inline]
     pub(crate) fn tag(self, index: u16) -> u8 {

@@ -70,6 +70,11 @@ impl<'a> ClassImage<'a> {
         Version { minor: u16_at(self.bytes, 4), major: u16_at(self.bytes, 6) }
     }
 
+    /// Where the flags, the name and the supertypes start in the class file.
+    pub fn header_offset(self) -> usize {
+        self.word(header::ACCESS)
+    }
+
     #[inline]
     pub(crate) fn raw_access(self) -> AccessFlags {
         AccessFlags::from_bits_retain(u16_at(self.bytes, self.word(header::ACCESS)))

@@ -128,6 +128,11 @@ macro_rules! member {
                 u16_at(self.image.bytes, self.record[0] as usize + offset)
             }
 
+            /// Where it starts in the class file.
+            pub fn offset(self) -> usize {
+                self.record[0] as usize
+            }
+
             pub fn image(self) -> ClassImage<'a> {
                 self.image
             }
