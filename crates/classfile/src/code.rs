@@ -87,7 +87,7 @@ impl<'a> Code<'a> {
     }
 
     /// The rows of every table with this name, since a method may have several.
-    fn table_rows<const N: usize>(self, name: &'static [u8]) -> impl Iterator<Item = &'a [u8; N]> {
+    pub(crate) fn table_rows<const N: usize>(self, name: &'static [u8]) -> impl Iterator<Item = &'a [u8; N]> {
         self.attributes().filter(move |&(found, _)| found == name).flat_map(|(_, table)| rows(table))
     }
 

@@ -193,18 +193,29 @@ pub fn is_valid_class_name(name: &[u8]) -> bool {
 }
 
 pub fn is_valid_field(field: &[u8]) -> bool {
+    is_field_with(field, is_valid_class_name)
+}
+
+pub fn is_valid_method(method: &[u8]) -> bool {
+    is_method_with(method, is_valid_class_name)
+}
+
+#[inline]
+pub(crate) fn is_field_with(field: &[u8], is_class_name: impl Fn(&[u8]) -> bool) -> bool {
     let dimensions = field.iter().take_while(|&&byte| byte == b'[').count();
     dimensions <= 255
         && match &field[dimensions..] {
-            [b'L', name @ .., b';'] => is_valid_class_name(name),
+            [b'L', name @ .., b';'] => is_class_name(name),
             [letter] => matches!(letter, b'Z' | b'B' | b'C' | b'S' | b'I' | b'J' | b'F' | b'D'),
             _ => false,
         }
 }
 
-pub fn is_valid_method(method: &[u8]) -> bool {
+#[inline]
+pub(crate) fn is_method_with(method: &[u8], is_class_name: impl Fn(&[u8]) -> bool) -> bool {
+    let is_field = |field: &[u8]| is_field_with(field, &is_class_name);
     let mut parameters = parameters(method);
     method.starts_with(b"(")
-        && parameters.by_ref().all(is_valid_field)
-        && parameters.0.strip_prefix(b")").is_some_and(|returns| returns == b"V" || is_valid_field(returns))
+        && parameters.by_ref().all(is_field)
+        && parameters.0.strip_prefix(b")").is_some_and(|returns| returns == b"V" || is_field(returns))
 }

@@ -4,11 +4,11 @@
 //! its own copy of the routine it calls, minus the instructions that a caller also reaches: jumping to those is how
 //! `break` or an exception leaves a subroutine early. `jsr` becomes `aconst_null; goto`, and `ret` becomes `goto`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use crate::Code;
 use crate::bytecode::{Instruction, Label, Opcode, Writer, try_decode};
-use crate::{ClassImage, Code, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InlineError {
@@ -31,25 +31,13 @@ pub fn is_needed(code: Code<'_>) -> bool {
             .any(|(instruction, _)| matches!(instruction, Instruction::Jsr(_)))
 }
 
-/// A rewritten method. It keeps its handlers and line numbers, and has no other attribute.
-#[derive(Clone, Debug)]
-pub struct Inlined(Box<[u8]>);
+/// For the bci of each `ret` that can be reached, the entry of the subroutine that it leaves. Inference finds these.
+pub type Returns = BTreeMap<u32, u32>;
 
-impl Inlined {
-    /// `image` is the class of the original method.
-    pub fn code<'a>(&'a self, image: ClassImage<'a>) -> Code<'a> {
-        Code::new(image, &self.0)
-    }
-
-    /// The bytes to give to [`Code::new`].
-    pub fn into_body(self) -> Box<[u8]> {
-        self.0
-    }
-}
-
-pub fn inline(code: Code<'_>) -> Result<Inlined, InlineError> {
-    match Inliner::new(code, false).run() {
-        Err(InlineError::TooLarge) => Inliner::new(code, true).run(),
+/// The body of a `Code` attribute, with the method's handlers and line numbers and no other attribute.
+pub fn inline(code: Code<'_>, returns: &Returns) -> Result<Box<[u8]>, InlineError> {
+    match Inliner::new(code, returns, false).run() {
+        Err(InlineError::TooLarge) => Inliner::new(code, returns, true).run(),
         result => result,
     }
 }
@@ -69,6 +57,9 @@ struct Instance<'a> {
 
 struct Inliner<'a> {
     code: Code<'a>,
+    returns: &'a Returns,
+    /// The entries of the subroutines that have a `ret`.
+    returning: BTreeSet<u32>,
     /// Whether every jump takes a 32-bit offset.
     far: bool,
     writer: Writer,
@@ -79,11 +70,20 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn new(code: Code<'a>, far: bool) -> Self {
-        Self { code, far, writer: Writer::default(), routines: BTreeMap::new(), instances: Vec::new(), size: 0 }
+    fn new(code: Code<'a>, returns: &'a Returns, far: bool) -> Self {
+        Self {
+            code,
+            returns,
+            returning: returns.values().copied().collect(),
+            far,
+            writer: Writer::default(),
+            routines: BTreeMap::new(),
+            instances: Vec::new(),
+            size: 0,
+        }
     }
 
-    fn run(mut self) -> Result<Inlined, InlineError> {
+    fn run(mut self) -> Result<Box<[u8]>, InlineError> {
         self.instantiate(0, None)?;
         let mut instance = 0;
         while instance < self.instances.len() {
@@ -94,11 +94,10 @@ impl<'a> Inliner<'a> {
         let mut names = std::iter::from_fn(|| attributes.next_raw()).map(|(name, _)| name);
         let line_table = names.find(|&name| self.code.image().utf8(name) == b"LineNumberTable").unwrap_or(0);
         let body = self.writer.finish(self.code.max_stack(), self.code.max_locals(), line_table);
-        body.map(|body| Inlined(body.into())).ok_or(InlineError::TooLarge)
+        body.map(Into::into).ok_or(InlineError::TooLarge)
     }
 
-    /// What `entry` reaches, if control comes back from just the subroutines that `returns` accepts.
-    fn reach(&self, entry: u32, mut returns: impl FnMut(u32) -> bool) -> Result<Routine<'a>, InlineError> {
+    fn reach(&self, entry: u32) -> Result<Routine<'a>, InlineError> {
         let mut routine = Routine::new();
         let mut pending = vec![entry];
         while let Some(bci) = pending.pop() {
@@ -108,9 +107,8 @@ impl<'a> Inliner<'a> {
             let (instruction, next) = try_decode(self.code.bytecode(), bci).ok_or(InlineError::Malformed)?;
             routine.insert(bci, (instruction, next));
             match instruction {
-                Instruction::Jsr(target) => {
-                    pending.extend(((next as usize) < self.code.bytecode().len() && returns(target)).then_some(next));
-                }
+                // What follows a call to a subroutine with no `ret` may belong to another routine.
+                Instruction::Jsr(target) => pending.extend(self.returning.contains(&target).then_some(next)),
                 _ => instruction.for_each_target(|target| pending.push(target)),
             }
             pending.extend(instruction.falls_through().then_some(next));
@@ -119,31 +117,11 @@ impl<'a> Inliner<'a> {
         Ok(routine)
     }
 
-    /// Whether a subroutine, or any that it calls, has a `ret`.
-    fn reaches_ret(&self, entry: u32) -> bool {
-        let mut entries = vec![entry];
-        let mut searched = 0;
-        while let Some(&entry) = entries.get(searched) {
-            searched += 1;
-            for (instruction, _) in self.reach(entry, |_| true).unwrap_or_default().into_values() {
-                match instruction {
-                    Instruction::Ret(_) => return true,
-                    Instruction::Jsr(callee) if !entries.contains(&callee) => entries.push(callee),
-                    _ => {}
-                }
-            }
-        }
-        false
-    }
-
     fn routine(&mut self, entry: u32) -> Result<Rc<Routine<'a>>, InlineError> {
         if let Some(routine) = self.routines.get(&entry) {
             return Ok(routine.clone());
         }
-        // What follows a call to a subroutine with no `ret` may belong to another routine.
-        let mut has_ret = BTreeMap::new();
-        let routine = self.reach(entry, |callee| *has_ret.entry(callee).or_insert_with(|| self.reaches_ret(callee)));
-        let routine = Rc::new(routine?);
+        let routine = Rc::new(self.reach(entry)?);
         self.routines.insert(entry, routine.clone());
         Ok(routine)
     }
@@ -176,12 +154,10 @@ impl<'a> Inliner<'a> {
         self.label(self.instances.len() - 1, entry)
     }
 
-    /// A `ret` may leave several subroutines at once: it returns from the one that stored its address in `local`.
-    fn return_label(&self, instance: usize, local: u16) -> Result<Label, InlineError> {
-        let stores =
-            |instance: &&Instance| instance.routine[&instance.entry].0 == Instruction::Store(Kind::Reference, local);
-        let left = self.chain(Some(instance)).find(stores).unwrap_or(&self.instances[instance]);
-        let (caller, bci) = left.caller.ok_or(InlineError::StrayReturn)?;
+    /// A `ret` may leave several subroutines at once.
+    fn return_label(&self, instance: usize, ret: u32) -> Result<Label, InlineError> {
+        let left = self.chain(Some(instance)).find(|instance| Some(&instance.entry) == self.returns.get(&ret));
+        let (caller, bci) = left.and_then(|left| left.caller).ok_or(InlineError::StrayReturn)?;
         self.label(caller, bci)
     }
 
@@ -205,7 +181,7 @@ impl<'a> Inliner<'a> {
                     self.writer.op(Opcode::AconstNull);
                     self.goto(callee);
                 }
-                Instruction::Ret(local) => self.goto(self.return_label(instance, local)?),
+                Instruction::Ret(_) => self.goto(self.return_label(instance, bci)?),
                 Instruction::Goto(target) => self.goto(self.label(instance, target)?),
                 Instruction::If(_, target) => {
                     self.branch(Opcode::ALL[usize::from(bytes[0])], self.label(instance, target)?)

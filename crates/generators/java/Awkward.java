@@ -95,7 +95,7 @@ public class Awkward extends Guarded implements Serializable {
                 case 100000: throw new Oops();
             }
         } finally {
-            lock = lock instanceof Shape ? Shape.class : null;
+            lock = lock instanceof Shape ? TEXT : null;
         }
         return result;
     }

@@ -266,7 +266,6 @@ impl<'a> ClassContext<'a> {
         let known = self.entry(class).is_interface;
         let answer = match known {
             Some(known) => known,
-            None if class == self.current => self.image.access().is_interface(),
             None => self.holds(Question::IsInterface(self.reference(class)))?,
         };
         Ok(*self.entry(class).is_interface.insert(answer))

@@ -16,11 +16,11 @@ mod layout;
 mod questions;
 mod types;
 
-use ijen_classfile::{ClassImage, Code, Method};
+use ijen_classfile::{ClassImage, Code, Method, subroutines};
 
 use checking::Checker;
 use class::ClassContext;
-use error::{Checked, Fault, Severity};
+use error::{Checked, Fault, Severity, fault};
 pub use error::{Error, Rejection};
 use inference::Inferrer;
 pub use questions::{Answer, ClassRef, Classes, Hierarchy, LoadFailed, Question};
@@ -44,16 +44,26 @@ pub fn verify<'a>(image: ClassImage<'a>, name: &'a [u8], hierarchy: &'a mut dyn 
     outcome.map_err(|fault| fault.into_error())
 }
 
-/// Verifies what [`inline`](ijen_classfile::subroutines::inline) made of a verified method, so that the VM's safety
-/// does not rest on the inliner's reading of unusual subroutines.
-pub fn verify_inlined<'a>(
-    method: Method<'a>,
-    inlined: Code<'a>,
-    name: &'a [u8],
-    hierarchy: &'a mut dyn Hierarchy,
-) -> Result<(), Error> {
-    let mut class = ClassContext::new(method.image(), name, hierarchy);
-    Inferrer::new(&mut class).method(method, inlined).map_err(|fault| fault.into_error())
+/// The body of a `Code` attribute that does what the method's does without `jsr` and `ret`.
+///
+/// Only inference can tell which subroutine a `ret` leaves. Here it takes all classes on trust, and so loads none.
+pub fn inline_subroutines(method: Method<'_>, code: Code<'_>) -> Result<Box<[u8]>, Error> {
+    struct Trusting;
+
+    impl Hierarchy for Trusting {
+        fn answer(&mut self, question: Question<'_>) -> Result<Answer, LoadFailed> {
+            Ok(if matches!(question, Question::IsProtected(..)) { Answer::No } else { Answer::Yes })
+        }
+    }
+
+    let (image, hierarchy) = (method.image(), &mut Trusting);
+    let mut class = ClassContext::new(image, image.name(), hierarchy);
+    let mut inferrer = Inferrer::new(&mut class);
+    let inlined = inferrer.method(method, code).and_then(|()| {
+        subroutines::inline(code, &inferrer.returns)
+            .map_err(|error| fault!("{error}").locate(image.name(), method, code, 0))
+    });
+    inlined.map_err(|fault| fault.into_error())
 }
 
 fn bodies(image: ClassImage<'_>) -> impl DoubleEndedIterator<Item = (Method<'_>, Code<'_>)> {

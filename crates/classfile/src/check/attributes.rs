@@ -1,11 +1,13 @@
 //! The attributes that the JVM or reflection reads.
 
+use smallvec::SmallVec;
+
 use super::{Checked, Checker, show};
 use crate::attribute::introduced_in;
 use crate::constant::tag;
 use crate::error::ensure;
 use crate::reader::{Reader, rows, u16_at};
-use crate::{Attributes, Code, Field, Indexes, Kind, Method};
+use crate::{AccessFlags, Attributes, Code, Field, Indexes, Kind, Method};
 
 #[derive(Clone, Copy)]
 pub(super) enum Place<'a> {
@@ -38,7 +40,7 @@ fn skip_attributes<'b>(reader: &mut Reader<'b>, body: &'b [u8]) -> Checked<&'b [
 
 impl Checker<'_> {
     pub(super) fn attributes(&mut self, mut attributes: Attributes<'_>, place: Place<'_>) -> Checked {
-        let mut seen = smallvec::SmallVec::<[&[u8]; 8]>::new();
+        let mut seen = SmallVec::<[&[u8]; 8]>::new();
         while let Some((name, body)) = attributes.next_raw() {
             self.expect(name, tag::UTF8, "attribute name")?;
             let name = self.image.utf8(name);
@@ -132,7 +134,35 @@ impl Checker<'_> {
             ensure!(handler.target < length, "Illegal exception table handler");
             handler.catch_type.map_or(Ok(()), |index| self.expect(index, tag::CLASS, "catch type"))?;
         }
-        self.attributes(code.attributes(), Place::Code(code))
+        self.attributes(code.attributes(), Place::Code(code))?;
+        if self.major >= 49 { self.distinct_variables(code) } else { Ok(()) }
+    }
+
+    /// No variable is listed twice, and one that has a generic type has a plain type too.
+    fn distinct_variables(&self, code: Code<'_>) -> Checked {
+        // A variable is its range, name and slot.
+        let sorted = |table| {
+            let key = |row: &[u8; 10]| [0, 2, 4, 8].iter().fold(0, |key, &at| key << 16 | u64::from(u16_at(row, at)));
+            let mut keys: SmallVec<[u64; 32]> = code.table_rows(table).map(key).collect();
+            keys.sort_unstable();
+            keys
+        };
+        let name = |key: u64| show(self.image.utf8((key >> 16) as u16));
+        let variables = sorted(b"LocalVariableTable");
+        if variables.is_empty() {
+            return Ok(());
+        }
+        let generic = sorted(b"LocalVariableTypeTable");
+        for (table, keys) in [("LocalVariableTable", &variables), ("LocalVariableTypeTable", &generic)] {
+            for pair in keys.windows(2) {
+                ensure!(pair[0] != pair[1], "Duplicated {table} attribute entry '{}'", name(pair[0]));
+            }
+        }
+        for key in generic {
+            let has_match = variables.binary_search(&key).is_ok();
+            ensure!(has_match, "LVTT entry for '{}' does not match any LVT entry", name(key));
+        }
+        Ok(())
     }
 
     fn local_variables(&mut self, name: &[u8], body: &[u8], code: Code<'_>) -> Checked {
@@ -174,6 +204,7 @@ impl Checker<'_> {
             }
             self.expect_optional(row, 4, tag::UTF8, "inner class name")?;
             ensure!(u16_at(row, 0) != u16_at(row, 2), "Class is both outer and inner class");
+            self.not_a_module(AccessFlags::from_bits_retain(u16_at(row, 6)))?;
         }
         self.image.inner_classes().try_for_each(|inner| self.class_flags(inner.access))
     }

@@ -24,9 +24,7 @@ struct Checker<'a> {
 
 pub(crate) fn check(image: ClassImage<'_>) -> Checked {
     let mut checker = Checker { image, major: image.version().major, passed: vec![0; image.constant_count().into()] };
-    if checker.major >= 53 && image.raw_access().contains(Flags::MODULE) {
-        return Err(FormatError::ModuleDescriptor);
-    }
+    checker.not_a_module(image.raw_access())?;
     checker.pool()?;
     checker.class()?;
     image.fields().try_for_each(|field| checker.field(field))?;
@@ -59,12 +57,16 @@ impl Checker<'_> {
         for index in image.interfaces() {
             names.push(self.declared_class(index, "interface")?);
         }
-        ensure!(names.is_empty() || name != OBJECT, "java.lang.Object cannot implement an interface");
+        ensure!(names.is_empty() || image.super_class().is_some(), "java.lang.Object cannot implement an interface");
         names.sort_unstable();
         for pair in names.windows(2) {
             ensure!(pair[0] != pair[1], "Duplicate interface name \"{}\"", show(pair[0]));
         }
         Ok(())
+    }
+
+    fn not_a_module(&self, flags: Flags) -> Checked {
+        if self.major >= 53 && flags.contains(Flags::MODULE) { Err(FormatError::ModuleDescriptor) } else { Ok(()) }
     }
 
     fn class_flags(&self, flags: Flags) -> Checked {
@@ -98,6 +100,12 @@ impl Checker<'_> {
 
     fn method(&mut self, method: Method<'_>) -> Checked {
         self.method_name_and_type(method.item(2), method.item(4))?;
+        let is_legal = match method.name() {
+            b"<clinit>" if self.major >= 51 => method.descriptor() == b"()V",
+            b"<clinit>" | b"<init>" => method.descriptor().ends_with(b"V"),
+            _ => true,
+        };
+        pool::signature(is_legal, false, method.name(), method.descriptor())?;
         let flags = method.raw_access();
         if method.is_class_initializer() {
             ensure!(self.major < 51 || flags.is_static(), "Method <clinit> is not static");

@@ -3,10 +3,11 @@
 use super::{Checked, Checker, show};
 use crate::constant::tag;
 use crate::error::ensure;
-use crate::{ReferenceKind, descriptor, mutf8, scan};
+use crate::{NameAndType, ReferenceKind, descriptor, mutf8, scan};
 
 #[derive(Clone, Copy)]
 enum Role {
+    ClassName,
     FieldName,
     MethodName,
     FieldDescriptor,
@@ -14,15 +15,27 @@ enum Role {
 }
 
 impl Role {
-    fn admits(self, text: &[u8]) -> bool {
+    fn admits(self, text: &[u8], major: u16) -> bool {
+        let is_old = major < 49;
+        let is_class_name =
+            |name: &[u8]| if is_old { is_identifiers(name) } else { descriptor::is_valid_class_name(name) };
         match self {
-            Role::FieldName => !text.is_empty() && !scan::contains_any(text, *b".;[/"),
             Role::MethodName if matches!(text, b"<init>" | b"<clinit>") => true,
+            Role::FieldName | Role::MethodName if is_old => is_identifiers(text) && !text.contains(&b'/'),
+            Role::FieldName => !text.is_empty() && !scan::contains_any(text, *b".;[/"),
             Role::MethodName => !text.is_empty() && !scan::contains_any(text, *b".;[/<>"),
-            Role::FieldDescriptor => descriptor::is_valid_field(text),
-            Role::MethodDescriptor => descriptor::is_valid_method(text),
+            Role::ClassName if !text.starts_with(b"[") => is_class_name(text),
+            Role::ClassName | Role::FieldDescriptor => descriptor::is_field_with(text, is_class_name),
+            Role::MethodDescriptor => descriptor::is_method_with(text, is_class_name),
         }
     }
+}
+
+/// Before Java 5, a name was made of Java identifiers and slashes. Any character outside ASCII passes here.
+fn is_identifiers(name: &[u8]) -> bool {
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'/' | 0x80..))
+        && !scan::contains_pair(name, b'/')
 }
 
 impl Checker<'_> {
@@ -70,21 +83,26 @@ impl Checker<'_> {
         let image = self.image;
         match image.tag(index) {
             tag::CLASS => {
-                let name = image.class_name(index);
-                let is_array = name.starts_with(b"[");
-                let is_legal =
-                    if is_array { descriptor::is_valid_field(name) } else { descriptor::is_valid_class_name(name) };
-                ensure!(is_legal, "Illegal class name \"{}\"", show(name));
+                let is_legal = self.passes(image.item(index, 0), Role::ClassName);
+                ensure!(is_legal, "Illegal class name \"{}\"", show(image.class_name(index)));
             }
-            tag::FIELD | tag::DYNAMIC => {
-                let pair = image.item(index, 2);
-                self.field_name_and_type(image.item(pair, 0), image.item(pair, 2))?;
+            tag::NAME_AND_TYPE => {
+                let (name, descriptor) = (image.item(index, 0), image.item(index, 2));
+                if image.utf8(descriptor).starts_with(b"(") {
+                    self.method_name_and_type(name, descriptor)?;
+                } else {
+                    self.field_name_and_type(name, descriptor)?;
+                }
             }
-            tag @ (tag::METHOD | tag::INTERFACE_METHOD | tag::INVOKE_DYNAMIC) => {
+            tag @ (tag::FIELD | tag::DYNAMIC | tag::METHOD | tag::INTERFACE_METHOD | tag::INVOKE_DYNAMIC) => {
                 let pair = image.item(index, 2);
-                self.method_name_and_type(image.item(pair, 0), image.item(pair, 2))?;
-                let is_legal = tag != tag::METHOD || image.name_and_type(pair).name != b"<clinit>";
-                ensure!(is_legal, "Bad method name at constant pool index {}", image.item(pair, 0));
+                let NameAndType { name, descriptor } = image.name_and_type(pair);
+                let is_field = matches!(tag, tag::FIELD | tag::DYNAMIC);
+                signature(is_field != descriptor.starts_with(b"("), is_field, name, descriptor)?;
+                if tag == tag::METHOD && name.starts_with(b"<") {
+                    ensure!(name == b"<init>", "Bad method name at constant pool index {}", image.item(pair, 0));
+                    signature(descriptor.ends_with(b"V"), false, name, descriptor)?;
+                }
             }
             tag::METHOD_TYPE => {
                 let text = image.item(index, 0);
@@ -105,7 +123,7 @@ impl Checker<'_> {
             (Some(GetField | GetStatic | PutField | PutStatic), tag::FIELD) => return Ok(()),
             (Some(InvokeVirtual | InvokeStatic | InvokeSpecial | NewInvokeSpecial), tag::METHOD) => true,
             (Some(InvokeStatic | InvokeSpecial), tag::INTERFACE_METHOD) => self.major >= 52,
-            (Some(InvokeInterface), tag::INTERFACE_METHOD) => true,
+            (Some(InvokeInterface), tag::INTERFACE_METHOD) => return Ok(()),
             _ => false,
         };
         ensure!(is_legal, "Invalid constant pool index {member} for a method handle");
@@ -117,7 +135,7 @@ impl Checker<'_> {
     /// Whether the Utf8 entry at `index` can play the role.
     fn passes(&mut self, index: u16, role: Role) -> bool {
         let (passed, bit) = (&mut self.passed[usize::from(index)], 1 << role as u8);
-        if *passed & bit == 0 && role.admits(self.image.utf8(index)) {
+        if *passed & bit == 0 && role.admits(self.image.utf8(index), self.major) {
             *passed |= bit;
         }
         *passed & bit != 0
@@ -129,22 +147,20 @@ impl Checker<'_> {
         let image = self.image;
         let text = |index| show(image.utf8(index));
         ensure!(self.passes(name, Role::FieldName), "Illegal field name \"{}\"", text(name));
-        let is_legal = self.passes(descriptor, Role::FieldDescriptor);
-        ensure!(is_legal, "Field \"{}\" has illegal signature \"{}\"", text(name), text(descriptor));
-        Ok(())
+        signature(self.passes(descriptor, Role::FieldDescriptor), true, image.utf8(name), image.utf8(descriptor))
     }
 
     pub(super) fn method_name_and_type(&mut self, name: u16, descriptor: u16) -> Checked {
         let image = self.image;
         let text = |index| show(image.utf8(index));
         ensure!(self.passes(name, Role::MethodName), "Illegal method name \"{}\"", text(name));
-        let is_legal = self.passes(descriptor, Role::MethodDescriptor)
-            && match image.utf8(name) {
-                b"<clinit>" if self.major >= 51 => image.utf8(descriptor) == b"()V",
-                b"<clinit>" | b"<init>" => image.utf8(descriptor).ends_with(b"V"),
-                _ => true,
-            };
-        ensure!(is_legal, "Method \"{}\" has illegal signature \"{}\"", text(name), text(descriptor));
-        Ok(())
+        signature(self.passes(descriptor, Role::MethodDescriptor), false, image.utf8(name), image.utf8(descriptor))
     }
+}
+
+#[inline]
+pub(super) fn signature(is_legal: bool, is_field: bool, name: &[u8], descriptor: &[u8]) -> Checked {
+    let member = if is_field { "Field" } else { "Method" };
+    ensure!(is_legal, "{member} \"{}\" has illegal signature \"{}\"", show(name), show(descriptor));
+    Ok(())
 }

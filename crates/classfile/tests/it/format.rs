@@ -35,6 +35,15 @@ fn a_built_class_reads_back() {
     assert_eq!(image.find_method(&MemberKey::new(b"m", b"()F")), None);
 }
 
+/// A method that lists a variable in slot 0, and then one in `slot` in a second table.
+fn variables(class: &mut ClassBuilder, table: &str, slot: u16) {
+    let (name, descriptor) = (class.utf8("v"), class.utf8("I"));
+    let mut row = |table, slot| items(&[class.utf8(table), 0, 12, 1, 0, 1, name, descriptor, slot]);
+    let tables = [row("LocalVariableTable", 0), row(table, slot)].concat();
+    let code = [items(&[0, 2, 0, 1]), vec![Opcode::Return as u8], items(&[0, 2]), tables].concat();
+    class.declare(Flags::STATIC, "m", "()V", &[("Code", &code)]);
+}
+
 #[test]
 fn each_fault_has_its_message() {
     let faults: &[fn(&mut ClassBuilder)] = &[
@@ -65,6 +74,13 @@ fn each_fault_has_its_message() {
         |class| _ = class.method(Flags::STATIC, "m", "(J)V", (0, 1), |code, _| _ = code.op(Opcode::Return)),
         |class| _ = class.attribute("SourceFile", &[0, 1]).attribute("SourceFile", &[0, 1]),
         |class| _ = class.attribute("InnerClasses", &[0, 1]),
+        |class| _ = class.name_and_type("unused", "(V)V"),
+        |class| {
+            class.major = 48;
+            class.field(Flags::PUBLIC, "a-b", "I", &[]);
+        },
+        |class| variables(class, "LocalVariableTable", 0),
+        |class| variables(class, "LocalVariableTypeTable", 1),
         // An attribute from a later version is ignored.
         |class| _ = class.attribute("Record", &[9]),
     ];

@@ -5,7 +5,6 @@ mod flow;
 mod format;
 mod library;
 mod names;
-mod subroutines;
 
 use ijen_classfile::builder::ClassBuilder;
 use ijen_classfile::bytecode::Writer;

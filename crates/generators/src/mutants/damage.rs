@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use fastrand::Rng;
-use ijen_classfile::bytecode::{Instruction, Opcode};
+use ijen_classfile::bytecode::{Instruction, InvokeKind, Opcode};
 use ijen_classfile::{Checks, ClassImage, Code, Constant, mutf8, parse};
 
 use super::Mutant;
@@ -16,7 +16,7 @@ pub(super) fn apply(random: &mut Rng, mut original: Vec<u8>) -> Mutant {
     if random.bool() {
         let mut older = original.clone();
         older[MAJOR_VERSION + 1] = *pick(random, &[45, 48, 49, 49, 49, 49, 50, 50, 51, 52]);
-        if parse(&older, Checks::Full { preview: false }).is_ok() {
+        if can_hold(&older) {
             original = older;
         }
     }
@@ -39,8 +39,26 @@ pub(super) fn apply(random: &mut Rng, mut original: Vec<u8>) -> Mutant {
         name: mutf8::to_str(image.name()).replace('/', "."),
         bytes: damage.bytes,
         description: format!("version {}: {}", image.version().major, steps.join(", ")),
-        is_local: is_local && image.version().major >= 49,
+        is_local,
     }
+}
+
+/// Whether a class is still legal in the version that it now claims.
+fn can_hold(class: &[u8]) -> bool {
+    parse(class, Checks::Full { preview: false }).is_ok_and(|index| {
+        let image = ClassImage::new(class, &index);
+        let mut instructions = image.methods().filter_map(|method| method.code()).flat_map(Code::instructions);
+        instructions.all(|(_, instruction)| match instruction {
+            Instruction::Ldc(index) if image.version().major < 49 => {
+                !matches!(image.constant(index), Constant::Class(_))
+            }
+            Instruction::Invoke(InvokeKind::Static | InvokeKind::Special, index) => {
+                image.version().major >= 52 || !image.member_ref(index).is_interface
+            }
+            Instruction::Jsr(_) => image.version().major < 51,
+            _ => true,
+        })
+    })
 }
 
 struct Damage<'a> {

@@ -75,7 +75,7 @@ impl Originals {
         let (expected, actual) = (rig.run(&rig.jdk.tool("java"), driver, &cases)?, rig.run(rig.ijen, driver, &cases)?);
         let mut differences = Vec::new();
         for (((seed, mutant), hotspot), ijen) in seeds.zip(mutants).zip(expected).zip(actual) {
-            if mutant.essence(&hotspot) != mutant.essence(&ijen) {
+            if !mutant.agree(&hotspot, &ijen) {
                 let input = rig.write(&format!("differences/{seed}/{}.class", mutant.name), mutant.bytes)?;
                 differences.push(Difference { seed, setting: mutant.description, input, hotspot, ijen });
             }
@@ -85,13 +85,13 @@ impl Originals {
 }
 
 impl Mutant {
-    /// The part of a result that must match.
-    fn essence<'r>(&self, result: &'r str) -> &'r str {
-        match result.split_once(' ') {
-            // HotSpot verifies methods in the order of their names' addresses, so it may meet any fault first.
-            Some(("link", _)) if !self.is_local => "link",
-            Some(("define" | "link", _)) => result.split(':').next().unwrap_or(result),
-            _ => result,
+    /// Whether two results name the same step and error, or the same loaded classes.
+    fn agree(&self, hotspot: &str, ijen: &str) -> bool {
+        // With several faults, either VM may meet any first. HotSpot verifies methods in the order of their names'
+        // addresses, and reads past the opcodes that it reserves for itself.
+        if ijen.starts_with("link ") && (!self.is_local || ijen.ends_with(": Bad instruction")) {
+            return hotspot.starts_with("link ");
         }
+        hotspot.split(':').next() == ijen.split(':').next()
     }
 }

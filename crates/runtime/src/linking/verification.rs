@@ -25,13 +25,8 @@ pub(crate) fn verify_and_inline(env: &mut Env<'_>, class: &'static Class) -> Res
     }
     for method in class.methods() {
         let Some(code) = method.image().code().filter(|&code| subroutines::is_needed(code)) else { continue };
-        let inlined = subroutines::inline(code)
-            .map_err(|error| view.env.throw(Exception::Verify, format_args!("{method}: {error}")))?;
-        if is_due {
-            ijen_verifier::verify_inlined(method.image(), inlined.code(class.image()), class.name(), &mut view)
-                .map_err(|error| view.throw(error))?;
-        }
-        rewritten.push((method, inlined.into_body()));
+        let inlined = ijen_verifier::inline_subroutines(method.image(), code).map_err(|error| view.throw(error))?;
+        rewritten.push((method, inlined));
     }
     Ok(rewritten)
 }

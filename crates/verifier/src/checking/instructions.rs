@@ -37,7 +37,7 @@ impl<'a> Checker<'_, 'a> {
                 self.push(if kind.is_reference() { array.component() } else { Type::primitive(kind.on_stack()) })
             }
             I::ArrayStore(kind) => {
-                self.pop(if kind.is_reference() { Type::OBJECT } else { Type::primitive(kind.on_stack()) })?;
+                if kind.is_reference() { self.pop(Type::OBJECT) } else { self.pop_primitive(kind.on_stack()) }?;
                 self.pop_element(kind, code).map(drop)
             }
             I::Stack(op) => self.shuffle(op, code),
@@ -106,7 +106,7 @@ impl<'a> Checker<'_, 'a> {
                 let [top, second, result] = primitive_effect(&instruction).expect("the rest have rules above");
                 for kind in [top, second] {
                     if kind != Kind::Void {
-                        self.pop(Type::primitive(kind))?;
+                        self.pop_primitive(kind)?;
                     }
                 }
                 match instruction {
@@ -151,6 +151,13 @@ impl<'a> Checker<'_, 'a> {
         self.pop_slot(expected)
     }
 
+    /// Unlike `pop`, it reports a stack that is too short before a wrong type.
+    #[inline]
+    fn pop_primitive(&mut self, kind: Kind) -> Checked<Type> {
+        ensure!(self.frame.stack.len() >= kind.slots().into(), "Operand stack underflow");
+        self.pop(Type::primitive(kind))
+    }
+
     #[inline]
     pub(super) fn pop_reference(&mut self) -> Checked<Type> {
         let value = self.pop_any()?;
@@ -180,7 +187,7 @@ impl<'a> Checker<'_, 'a> {
 
     #[inline]
     fn local(&self, slot: u16) -> Checked<Type> {
-        ensure!(usize::from(slot) < self.max_locals, "Illegal local variable number");
+        ensure!(usize::from(slot) < self.max_locals, "Local variable table overflow");
         Ok(self.frame.local(slot.into()))
     }
 
@@ -195,7 +202,7 @@ impl<'a> Checker<'_, 'a> {
 
     #[inline]
     pub(super) fn store(&mut self, kind: Kind, slot: usize) -> Checked {
-        let value = if kind.is_reference() { self.pop_reference() } else { self.pop(Type::primitive(kind)) }?;
+        let value = if kind.is_reference() { self.pop_reference() } else { self.pop_primitive(kind) }?;
         let last = slot + usize::from(kind.slots()) - 1;
         ensure!(last < self.max_locals, "Local variable table overflow");
         let frame = &mut self.frame;

@@ -52,7 +52,7 @@ impl StackMap {
         entry.locals.clone_into(&mut self.locals);
         let mut frame =
             Entry { locals: 0..self.locals.len(), stack: 0..0, is_this_uninitialized: entry.is_this_uninitialized };
-        let mut reader = Reader { bytes, code, starts, class };
+        let mut reader = Reader { bytes, code, starts, class, are_offsets_legal: true };
         let count = reader.u16()?;
         let mut next = 0;
         for number in 0..usize::from(count) {
@@ -78,7 +78,7 @@ impl StackMap {
             128..247 => return Err(fault!(UnreadableStackMap: "StackMapTable format error: reserved frame type")),
             248..251 => {
                 for _ in form..251 {
-                    check_size(!frame.locals.is_empty())?;
+                    reader.end_list(!frame.locals.is_empty())?;
                     frame.locals.end -= if self.locals[frame.locals.end - 1].is_end() { 2 } else { 1 };
                 }
                 frame.is_this_uninitialized = self.locals[frame.locals.clone()].contains(&Type::UNINITIALIZED_THIS);
@@ -103,7 +103,7 @@ impl StackMap {
             reader.verification_type()?.append_to(&mut self.stacks);
         }
         frame.stack = start..self.stacks.len();
-        check_size(frame.stack.len() <= reader.code.max_stack().into())?;
+        reader.end_list(frame.stack.len() <= reader.code.max_stack().into())?;
         Ok(delta.into())
     }
 
@@ -114,13 +114,8 @@ impl StackMap {
             local.append_to(&mut self.locals);
         }
         frame.locals.end = self.locals.len();
-        check_size(frame.locals.len() <= reader.code.max_locals().into())
+        reader.end_list(frame.locals.len() <= reader.code.max_locals().into())
     }
-}
-
-fn check_size(fits: bool) -> Checked {
-    ensure!(fits, Format: "StackMapTable format error: bad type array size");
-    Ok(())
 }
 
 struct Reader<'r, 'a> {
@@ -128,9 +123,17 @@ struct Reader<'r, 'a> {
     code: Code<'r>,
     starts: &'r mut Starts,
     class: &'r mut ClassContext<'a>,
+    /// Reported at the end of a list of types, since a fault that fail-over does not forgive may follow.
+    are_offsets_legal: bool,
 }
 
 impl Reader<'_, '_> {
+    fn end_list(&self, fits: bool) -> Checked {
+        ensure!(fits, Format: "StackMapTable format error: bad type array size");
+        ensure!(self.are_offsets_legal, Format: "StackMapTable format error: bad offset for Uninitialized");
+        Ok(())
+    }
+
     #[inline]
     fn u8(&mut self) -> Checked<u8> {
         let byte = self.bytes.split_off_first().copied();
@@ -156,7 +159,7 @@ impl Reader<'_, '_> {
             8 => {
                 let bci = self.u16()?.into();
                 let is_new = self.starts.contains(bci) && self.code.bytecode()[bci as usize] == Opcode::New as u8;
-                ensure!(is_new, Format: "StackMapTable format error: bad offset for Uninitialized");
+                self.are_offsets_legal &= is_new;
                 Ok(Type::uninitialized(bci))
             }
             _ => Err(fault!(UnreadableStackMap: "StackMapTable format error: bad verification type")),

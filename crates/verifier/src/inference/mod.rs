@@ -10,6 +10,7 @@ mod merge;
 mod state;
 
 use ijen_classfile::bytecode::{Instruction, decode};
+use ijen_classfile::subroutines::Returns;
 use ijen_classfile::{Code, Method, mutf8};
 
 use crate::class::ClassContext;
@@ -39,6 +40,7 @@ pub(crate) struct Inferrer<'c, 'a> {
     changed: Vec<bool>,
     /// For each `jsr`: its target, its bci and the next.
     calls: Vec<[u32; 3]>,
+    pub returns: Returns,
     state: State,
     /// The arguments of a call, last first, each with the type of its parameter.
     arguments: Vec<(Type, Type)>,
@@ -58,6 +60,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
             blocks: Vec::new(),
             changed: Vec::new(),
             calls: Vec::new(),
+            returns: Returns::new(),
             state: State::default(),
             arguments: Vec::new(),
             return_type: Type::VOID,
@@ -90,6 +93,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
 
     fn run(&mut self, method: Method<'a>, code: Code<'a>) -> Checked {
         self.create_blocks(code);
+        self.returns.clear();
         self.coverage.load(code);
         self.return_type = self.class.enter(method, &mut self.state.frame);
         self.state.subroutines.clear();
@@ -172,6 +176,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
 
     /// JVMS 4.10.2.5: the locals that the subroutine did not touch keep the types they had at each `jsr`.
     fn return_to_callers(&mut self, ret: usize, entry: u32) -> Checked {
+        self.returns.insert(self.bci, entry);
         let first = self.calls.partition_point(|call| call[0] < entry);
         let count = self.calls[first..].partition_point(|call| call[0] == entry);
         let at_ret = std::mem::take(&mut self.state);

@@ -1,18 +1,37 @@
-use ijen_classfile::Method;
 use ijen_classfile::bytecode::Opcode::*;
 use ijen_classfile::flow::stack_depths;
-use ijen_classfile::subroutines::{InlineError, inline, is_needed};
+use ijen_classfile::subroutines::is_needed;
+use ijen_classfile::{Code, Method};
+use ijen_verifier::{Error, inline_subroutines};
 
 fn listing(method: Method<'_>) -> String {
     assert!(is_needed(method.code().unwrap()));
-    let inlined = inline(method.code().unwrap()).unwrap();
-    let code = inlined.code(method.image());
+    let inlined = inline_subroutines(method, method.code().unwrap()).unwrap();
+    let code = Code::new(method.image(), &inlined);
     assert!(!is_needed(code));
     let depths = stack_depths(code);
     let rows = code.instructions().map(|(bci, instruction)| {
         format!("{bci:2} line {:?} depth {:?} {instruction:?}\n", code.line_at(bci), depths.at(bci))
     });
     rows.chain(code.handlers().map(|handler| format!("{handler:?}\n"))).collect()
+}
+
+fn refusal(method: Method<'_>) -> String {
+    match inline_subroutines(method, method.code().unwrap()) {
+        Err(Error::Rejected(rejection)) => rejection.message,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_return_address_need_not_be_stored_first() {
+    let listing = listing(crate::method("()I", (1, 2), |code, _| {
+        let (outer, inner) = (code.label(), code.label());
+        code.branch(Jsr, outer).ops(&[Iconst1, Ireturn]);
+        code.bind(outer).ops(&[Nop, Astore0]).branch(Jsr, inner).ops(&[Iconst2, Ireturn]);
+        code.bind(inner).op(Pop).op_u8(Ret, 0);
+    }));
+    assert!(listing.contains("Some(0) IntConst(1)") && !listing.contains("IntConst(2)"), "{listing}");
 }
 
 #[test]
@@ -34,7 +53,7 @@ fn ret_may_leave_two_subroutines() {
     insta::assert_snapshot!(listing(crate::method("(I)V", (1, 3), |code, _| {
         let (outer, inner, both) = (code.label(), code.label(), code.label());
         code.branch(Jsr, outer).op(Return);
-        code.bind(outer).op(Astore1).branch(Jsr, inner).op_u8(Ret, 1);
+        code.bind(outer).op(Astore1).branch(Jsr, inner).ops(&[AconstNull, Athrow]);
         code.bind(inner).ops(&[Astore2, Iload0]).branch(Ifeq, both).op_u8(Ret, 2).bind(both).op_u8(Ret, 1);
     })));
 }
@@ -62,7 +81,7 @@ fn repeated_calls(calls: usize) -> Method<'static> {
 fn jumps_widen_when_the_copies_are_far_apart() {
     let listing = listing(repeated_calls(5));
     assert!(listing.lines().count() > 50000 && !listing.contains("depth None"));
-    assert_eq!(inline(repeated_calls(7).code().unwrap()).unwrap_err(), InlineError::TooLarge);
+    assert!(refusal(repeated_calls(7)).contains("over 65535 bytes"));
 }
 
 #[test]
@@ -71,7 +90,7 @@ fn recursion_is_refused() {
         let subroutine = code.label();
         code.branch(Jsr, subroutine).op(Return).bind(subroutine).op(Astore0).branch(Jsr, subroutine).op_u8(Ret, 0);
     });
-    assert_eq!(inline(method.code().unwrap()).unwrap_err(), InlineError::Recursive);
+    assert!(refusal(method).contains("Recursive call to jsr entry"));
 }
 
 #[test]
