@@ -52,11 +52,16 @@ impl Executor for Engine {
         optimizing::call_site_changed(env, site);
     }
 
-    fn visit_code_constants(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        optimizing::visit_code_constants(is_full, visit);
+    fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        optimizing::visit_code_constants(world, is_full, visit);
     }
 
-    fn classes_unloaded(&self, _: &Env<'_>, _: &World, classes: &[&'static Class]) {
+    fn visit_weak_code_constants(&self, world: &World, visit: &mut dyn FnMut(&mut ObjRef)) {
+        optimizing::visit_weak_code_constants(world, visit);
+    }
+
+    fn classes_unloaded(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]) {
+        optimizing::classes_unloaded(env, world);
         method_data::forget_unloaded(classes);
     }
 

@@ -64,8 +64,6 @@ pub enum Resumption {
     Enter,
     /// By throwing the top operand at its bci.
     Throw,
-    /// After the call at its bci, which has returned this.
-    Return(u64),
 }
 
 /// The stack pointer of a frame that has `slots` locals and operands, relative to its frame pointer.
@@ -164,14 +162,13 @@ impl Transfer {
         }
         lay_out(&mut words, innermost);
         let interpreter = x64::interpreter();
-        let (pc, value) = match resumption {
-            Resumption::Execute => (interpreter.execute, 0),
-            Resumption::Enter => (interpreter.enter, 0),
-            Resumption::Throw => (interpreter.throw, 0),
-            Resumption::Return(value) => (return_site(innermost.method, innermost.bci), value),
+        let pc = match resumption {
+            Resumption::Execute => interpreter.execute,
+            Resumption::Enter => interpreter.enter,
+            Resumption::Throw => interpreter.throw,
         };
         let sp = frame.fp - 8 * words.len();
-        Self { payload: Payload::Stack(words), ..Self::jump(pc, fp, sp, value) }
+        Self { payload: Payload::Stack(words), ..Self::jump(pc, fp, sp, 0) }
     }
 
     /// Puts the transfer where it lasts until this thread's next one.

@@ -1,48 +1,46 @@
-//! Where the engine meets the optimising compiler. No optimised code is installed yet.
+//! Where the engine meets the optimising compiler.
+//!
+//! [`queue`] runs the compiler, which asks the [`oracle`]; [`install`] binds the result to this run; [`registry`] ends
+//! it when it is no longer right, and [`deoptimize`] takes its frames back to the interpreter.
 
-use ijen_abi::ObjRef;
-use ijen_runtime::execution::Frame;
+mod code;
+mod deoptimize;
+mod hierarchy;
+mod history;
+mod install;
+mod oracle;
+mod queue;
+mod registry;
+mod symbols;
+
+use code::OptimizedCode;
+pub use deoptimize::{catch, deoptimize};
+pub use history::MethodCompilations;
 use ijen_runtime::execution::code::Code;
-use ijen_runtime::{Class, Env, Method, Obj, World};
+use ijen_runtime::{Env, Method};
+pub use registry::{
+    after_collection, call_site_changed, class_defined, class_initialized, classes_unloaded, visit_code_constants,
+    visit_weak_code_constants,
+};
 
-use crate::transfer::Transfer;
-
-/// What the optimiser keeps for each method that has baseline code.
-#[derive(Default)]
-pub struct MethodCompilations {}
+use crate::method_data::MethodData;
 
 /// Asks for optimised code, for a call or for the loop at `osr_bci`. Called again and again while the method is hot.
-/// May block under `-Xbatch` and `-Xcomp`.
-pub fn request(_env: &mut Env<'_>, _method: &'static Method, _osr_bci: Option<u32>) {}
-
-/// The address of valid code that takes over at this loop header; see [`Transfer::into_optimized_loop`].
-pub fn osr_entry(_method: &'static Method, _bci: u32) -> Option<usize> {
-    None
+/// Blocks under `-Xbatch` and `-Xcomp`.
+pub fn request(env: &mut Env<'_>, method: &'static Method, osr_bci: Option<u32>) {
+    if MethodData::of(method).optimized.needs(osr_bci) {
+        queue::add(env, queue::Task { method, osr_bci });
+    }
 }
 
-/// Replaces the top frame, which has called `Stub::Deoptimize`; see [`Transfer::into_interpreter`].
-pub fn deoptimize(_env: &mut Env<'_>, _frame: &Frame) -> Transfer {
-    unreachable!("there is no optimised code")
-}
-
-/// What an exception does in an optimised frame whose stack pointer is `sp`; `None` to go on to its caller.
-///
-/// Only the top frame, whose `exit` is set, may reach a safepoint. [`crate::unwind::rethrow_in`] makes it the top one.
-pub fn catch(_env: &mut Env<'_>, _frame: &Frame, _sp: usize, _exception: Obj<'_>) -> Option<Transfer> {
-    unreachable!("there is no optimised code")
+/// The address of valid code that takes over at this loop header, until the next safepoint.
+pub fn osr_entry(method: &'static Method, bci: u32) -> Option<usize> {
+    MethodData::of(method).optimized.loop_entry(bci)
 }
 
 /// Where optimised code goes on when the instruction at `pc` faults on null. Runs in a signal handler.
-pub fn null_check_target(_code: &Code, _pc: usize) -> Option<usize> {
-    None
+pub fn null_check_target(code: &Code, pc: usize) -> Option<usize> {
+    let code = OptimizedCode::of(code)?;
+    let position = code.null_checks.binary_search_by_key(&(pc - code.start), |check| check.0 as usize).ok()?;
+    Some(code.start + code.null_checks[position].1 as usize)
 }
-
-pub fn class_defined(_env: &mut Env<'_>, _class: &'static Class) {}
-
-pub fn class_initialized(_class: &'static Class) {}
-
-pub fn call_site_changed(_env: &mut Env<'_>, _site: Obj<'_>) {}
-
-pub fn visit_code_constants(_is_full: bool, _visit: &mut dyn FnMut(&mut ObjRef)) {}
-
-pub fn after_collection(_env: &Env<'_>, _world: &World, _was_full: bool) {}

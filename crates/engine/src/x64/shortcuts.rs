@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use ijen_abi::Stub;
 use ijen_abi::object::REFERENT;
 use ijen_abi::records::{ClassRecord, ThreadRecord};
-use ijen_abi::x64::{ARGUMENTS, FRAME, THREAD, field, jump_if_watched, load_class, stub_argument, thread};
+use ijen_abi::x64::{ARGUMENTS, FRAME, field, jump_if_watched, load_class, stub_argument, thread};
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
 use ijen_asm::{Cond, FloatOp, Mem, Precision, Xmm};
@@ -20,7 +20,7 @@ use super::emitter::{Emitter, stub};
 use super::interpreter::interpreter;
 use super::stubs::stub_address;
 use super::templates::{load_value, store_value, width_of};
-use crate::leaves::{self, Leaf};
+use crate::leaves;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 enum Shortcut {
@@ -34,8 +34,8 @@ enum Shortcut {
     RefersTo,
     Nothing,
     FullFence,
-    /// The address of a [`Leaf`].
-    Leaf(usize),
+    /// The address of a leaf, and what it returns when it declines.
+    Leaf(usize, u64),
     Get(Kind),
     Put {
         kind: Kind,
@@ -45,10 +45,6 @@ enum Shortcut {
         kind: Kind,
         returns_success: bool,
     },
-}
-
-fn leaf(function: Leaf) -> Shortcut {
-    Shortcut::Leaf(function as usize)
 }
 
 /// What gives the entries of this class's shortcuts, if it has any.
@@ -63,6 +59,7 @@ pub fn shortcuts_of(class: &Class) -> Option<fn(&Method) -> Option<usize>> {
             | b"java/lang/Double"
             | b"java/lang/StrictMath"
             | b"java/lang/ref/Reference"
+            | b"java/lang/reflect/Array"
             | b"jdk/internal/misc/Unsafe"
     );
     (has_some && class.loader().is_bootstrap()).then_some(|method| find(method).map(entry))
@@ -77,10 +74,6 @@ fn find(method: &Method) -> Option<Shortcut> {
         (b"jdk/internal/misc/Unsafe", b"loadFence" | b"storeFence") => Nothing,
         _ if !is_native => return None,
         (b"java/lang/Object", b"getClass") => GetClass,
-        (b"java/lang/Object", b"hashCode") | (b"java/lang/System", b"identityHashCode") => leaf(leaves::identity_hash),
-        (b"java/lang/System", b"arraycopy") => leaf(leaves::copy_array),
-        (b"java/lang/Class", b"isInstance") => leaf(leaves::is_instance),
-        (b"java/lang/Class", b"isAssignableFrom") => leaf(leaves::is_assignable_from),
         (b"java/lang/Thread", b"currentThread") => ThreadField(offset_of!(ThreadRecord, current_thread)),
         (b"java/lang/Thread", b"currentCarrierThread") => ThreadField(offset_of!(ThreadRecord, carrier_thread)),
         (b"java/lang/Thread", b"scopedValueCache") => ThreadField(offset_of!(ThreadRecord, scoped_value_cache)),
@@ -89,7 +82,10 @@ fn find(method: &Method) -> Option<Shortcut> {
         (b"java/lang/ref/Reference", b"refersTo0") => RefersTo,
         (b"jdk/internal/misc/Unsafe", b"fullFence") => FullFence,
         (b"jdk/internal/misc/Unsafe", name) => return unsafe_access(name, method.descriptor()),
-        _ => return None,
+        _ => {
+            let declined = if method.return_kind().is_reference() { 0 } else { leaves::DECLINED };
+            Leaf(leaves::find(method)?.function as usize, declined)
+        }
     })
 }
 
@@ -143,7 +139,7 @@ fn generate(a: &mut Emitter, shortcut: Shortcut) {
         }
         Shortcut::Nothing => {}
         Shortcut::FullFence => a.full_fence(),
-        Shortcut::Leaf(function) => call_leaf(a, function),
+        Shortcut::Leaf(function, declined) => call_leaf(a, function, declined),
         Shortcut::Get(Kind::Boolean) => {
             a.cmp(W8, PLACE, 0);
             set_result_if(a, Cond::NotEqual);
@@ -187,13 +183,12 @@ fn return_after_store(a: &mut Emitter, kind: Kind) {
     a.jump_to(stub_address(Stub::RememberElement));
 }
 
-fn call_leaf(a: &mut Emitter, function: usize) {
+fn call_leaf(a: &mut Emitter, function: usize, declined: u64) {
     let done = a.label();
     a.open_frame();
     ARGUMENTS[..5].iter().for_each(|&register| a.push(register));
-    a.mov(W64, ARGUMENTS[5], THREAD);
     a.call_rust(function as *const ());
-    a.cmp(W64, Rax, leaves::DECLINED as i32);
+    a.cmp(W64, Rax, declined as i32);
     a.jump_if_short(Cond::NotEqual, done);
     a.mov(W64, ARGUMENTS_END, FRAME);
     load_arguments(a);

@@ -30,8 +30,11 @@ pub trait Executor: Sync {
     /// The target of a `CallSite` has just been changed.
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>);
 
-    /// Shows the collector the references in compiled code.
-    fn visit_code_constants(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+    /// Shows the collector the references that compiled code keeps alive.
+    fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+
+    /// Shows a full collection the other references in compiled code, which it may clear.
+    fn visit_weak_code_constants(&self, world: &World, visit: &mut dyn FnMut(&mut ObjRef));
 
     /// The classes are about to be freed; each of them, and no other, is [`Class::is_unloaded`].
     fn classes_unloaded(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]);

@@ -31,11 +31,14 @@ impl Roots for VmRoots<'_> {
         let vm = vm();
         vm.globals.visit(is_full, visit);
         vm.pending_references.visit(visit);
-        vm.executor.visit_code_constants(is_full, visit);
+        vm.executor.visit_code_constants(self.0, is_full, visit);
     }
 
     fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         vm().weak_globals.visit(is_full, visit);
+        if is_full {
+            vm().executor.visit_weak_code_constants(self.0, visit);
+        }
     }
 }
 

@@ -1,0 +1,135 @@
+//! What leaves take and return. Only generated code makes these arguments, and no collection happens while they live.
+
+use std::marker::PhantomData;
+
+use ijen_abi::ObjRef;
+use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH};
+use ijen_runtime::memory::Primitive;
+use ijen_runtime::{Raw, Thread};
+
+/// How a leaf declines, unless it returns a reference: then it returns null.
+pub const DECLINED: u64 = u64::MAX;
+
+/// A result, or `None` to decline.
+pub trait Answer {
+    fn encode(self) -> u64;
+}
+
+impl Answer for Option<i32> {
+    fn encode(self) -> u64 {
+        self.map_or(DECLINED, |value| (value as u32).into())
+    }
+}
+
+impl Answer for Option<()> {
+    fn encode(self) -> u64 {
+        self.map(|()| 0).encode()
+    }
+}
+
+impl Answer for Option<Object> {
+    fn encode(self) -> u64 {
+        self.map_or(0, |object| object.0.0.into())
+    }
+}
+
+/// Any reference, or null.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Object(ObjRef);
+
+impl From<Raw<'_>> for Object {
+    fn from(object: Raw<'_>) -> Self {
+        Self(object.reference())
+    }
+}
+
+#[inline]
+pub fn thread() -> &'static Thread {
+    // SAFETY: Java code runs only on attached threads. Without a check, a leaf that needs no thread loads none.
+    unsafe { Thread::current().unwrap_unchecked() }
+}
+
+impl Object {
+    #[inline]
+    pub fn raw(&self) -> Option<Raw<'_>> {
+        // SAFETY: it is an object, and a leaf reaches no safepoint.
+        (!self.0.is_null()).then(|| unsafe { Raw::in_leaf(thread(), self.0) })
+    }
+
+    pub fn address(self) -> usize {
+        self.0.address()
+    }
+}
+
+/// An array of `T`, or null.
+#[repr(transparent)]
+pub struct Array<T>(Object, PhantomData<T>);
+
+impl<T: Primitive> Array<T> {
+    /// # Safety
+    /// `object` must be null or an array of `T`.
+    pub unsafe fn new(object: Object) -> Self {
+        Self(object, PhantomData)
+    }
+
+    pub fn object(&self) -> Object {
+        self.0
+    }
+
+    #[inline]
+    fn pointer(&self) -> Option<*mut [T]> {
+        let start = Some(self.0.address()).filter(|&address| address != 0)?;
+        // SAFETY: it is an array.
+        let length = unsafe { *((start + ARRAY_LENGTH as usize) as *const u32) };
+        Some(std::ptr::slice_from_raw_parts_mut((start + ARRAY_ELEMENTS as usize) as *mut T, length as usize))
+    }
+
+    #[inline]
+    pub fn all(&self) -> Option<&[T]> {
+        // SAFETY: the array stays put, and any bits that a racing thread stores are a `T`.
+        self.pointer().map(|elements| unsafe { &*elements })
+    }
+
+    /// Fails if this is one of the arrays that the caller is `reading`.
+    #[inline]
+    pub fn all_mut(&mut self, reading: &[Object]) -> Option<&mut [T]> {
+        // SAFETY: as in `all`, and this thread has no other view of the array.
+        self.pointer().filter(|_| !reading.contains(&self.0)).map(|elements| unsafe { &mut *elements })
+    }
+}
+
+/// An array of `char`, or of `byte` that holds UTF-16.
+#[repr(transparent)]
+pub struct Chars(Object);
+
+impl Chars {
+    pub fn object(&self) -> Object {
+        self.0
+    }
+
+    #[inline]
+    fn pointer(&self) -> Option<*mut [u16]> {
+        let array = self.0.raw()?;
+        let length = (array.length() << array.class().shape().element_shift) / 2;
+        Some(std::ptr::slice_from_raw_parts_mut(array.pointer(ARRAY_ELEMENTS as usize), length))
+    }
+
+    #[inline]
+    pub fn all(&self) -> Option<&[u16]> {
+        // SAFETY: as for `Array`.
+        self.pointer().map(|elements| unsafe { &*elements })
+    }
+
+    #[inline]
+    pub fn all_mut(&mut self, reading: &[Object]) -> Option<&mut [u16]> {
+        // SAFETY: as for `Array`.
+        self.pointer().filter(|_| !reading.contains(&self.0)).map(|elements| unsafe { &mut *elements })
+    }
+}
+
+/// A range that no array has if either number is negative.
+#[inline]
+pub fn span(start: i32, length: i32) -> std::ops::Range<usize> {
+    start as u32 as usize..start as u32 as usize + length as u32 as usize
+}

@@ -1,0 +1,124 @@
+//! Library methods whose common cases run in Rust, without a frame or a safepoint.
+//!
+//! A leaf checks its own arguments. Whenever the method would throw, the leaf declines, and the method runs.
+//! Optimised code calls any of them; the lower tiers call those of native methods.
+
+/// Declares leaves whose bodies may decline with `?`.
+macro_rules! leaves {
+    ($($(#[$attribute:meta])* fn $name:ident $(<$generic:ident: $bound:path>)? ($($argument:ident: $type:ty),* $(,)?) -> $result:ty $body:block)*) => {$(
+        $(#[$attribute])*
+        pub extern "C" fn $name $(<$generic: $bound>)? ($($argument: $type),*) -> u64 {
+            #[inline(always)]
+            fn body $(<$generic: $bound>)? ($($argument: $type),*) -> $result $body
+            super::Answer::encode(body $(::<$generic>)? ($($argument),*))
+        }
+    )*};
+}
+
+mod arguments;
+mod arrays;
+mod big_integers;
+mod ciphers;
+mod objects;
+mod strings;
+
+use std::sync::LazyLock;
+
+use arguments::Answer;
+pub use arguments::DECLINED;
+use ijen_runtime::Method;
+use ijen_runtime::memory::metadata::MetaSlice;
+
+pub struct Leaf {
+    class: &'static str,
+    name: &'static str,
+    descriptor: &'static str,
+    /// It changes no other memory.
+    pub writes_elements: bool,
+    pub function: *const (),
+}
+
+const fn reads(class: &'static str, name: &'static str, descriptor: &'static str, function: *const ()) -> Leaf {
+    Leaf { class, name, descriptor, writes_elements: false, function }
+}
+
+const fn writes(class: &'static str, name: &'static str, descriptor: &'static str, function: *const ()) -> Leaf {
+    Leaf { class, name, descriptor, writes_elements: true, function }
+}
+
+const LATIN1: &str = "java/lang/StringLatin1";
+const UTF16: &str = "java/lang/StringUTF16";
+const CODING: &str = "java/lang/StringCoding";
+const ARRAYS: &str = "java/util/Arrays";
+const SUPPORT: &str = "jdk/internal/util/ArraysSupport";
+const BIG_INTEGER: &str = "java/math/BigInteger";
+const AES: &str = "com/sun/crypto/provider/AESCrypt";
+
+/// Each function's parameters must be those of its method, the receiver first.
+#[rustfmt::skip]
+const TABLE: &[Leaf] = &[
+    reads("java/lang/Object", "hashCode", "()I", objects::identity_hash as _),
+    reads("java/lang/System", "identityHashCode", "(Ljava/lang/Object;)I", objects::identity_hash as _),
+    reads("java/lang/Class", "isInstance", "(Ljava/lang/Object;)Z", objects::is_instance as _),
+    reads("java/lang/Class", "isAssignableFrom", "(Ljava/lang/Class;)Z", objects::is_assignable_from as _),
+    reads("java/lang/Object", "clone", "()Ljava/lang/Object;", objects::clone as _),
+    reads("java/lang/reflect/Array", "newArray", "(Ljava/lang/Class;I)Ljava/lang/Object;", objects::new_array as _),
+    reads("java/lang/reflect/Array", "getLength", "(Ljava/lang/Object;)I", objects::array_length as _),
+    writes("java/lang/System", "arraycopy", "(Ljava/lang/Object;ILjava/lang/Object;II)V", objects::copy_array as _),
+
+    reads(SUPPORT, "vectorizedMismatch", "(Ljava/lang/Object;JLjava/lang/Object;JII)I", arrays::mismatch as _),
+    reads(SUPPORT, "vectorizedHashCode", "(Ljava/lang/Object;IIII)I", arrays::hash as _),
+    writes(ARRAYS, "fill", "([BB)V", arrays::fill::<u8> as _),
+    writes(ARRAYS, "fill", "([ZZ)V", arrays::fill::<u8> as _),
+    writes(ARRAYS, "fill", "([CC)V", arrays::fill::<u16> as _),
+    writes(ARRAYS, "fill", "([II)V", arrays::fill::<u32> as _),
+    writes(ARRAYS, "fill", "([JJ)V", arrays::fill::<u64> as _),
+    writes(ARRAYS, "fill", "([BIIB)V", arrays::fill_range::<u8> as _),
+    writes(ARRAYS, "fill", "([CIIC)V", arrays::fill_range::<u16> as _),
+    writes(ARRAYS, "fill", "([IIII)V", arrays::fill_range::<u32> as _),
+    writes(ARRAYS, "fill", "([JIIJ)V", arrays::fill_range::<u64> as _),
+
+    reads(LATIN1, "equals", "([B[B)Z", strings::equals as _),
+    reads(LATIN1, "compareTo", "([B[B)I", strings::compare as _),
+    reads(LATIN1, "indexOfChar", "([BIII)I", strings::index_of_byte as _),
+    writes(LATIN1, "inflate", "([BI[CII)V", strings::inflate as _),
+    writes(LATIN1, "inflate", "([BI[BII)V", strings::inflate as _),
+    writes(UTF16, "compress", "([CI[BII)I", strings::compress as _),
+    writes(UTF16, "compress", "([BI[BII)I", strings::compress as _),
+    writes(UTF16, "getChars", "([BII[CI)V", strings::copy_chars as _),
+    reads(CODING, "countPositives", "([BII)I", strings::count_ascii as _),
+    writes(CODING, "implEncodeISOArray", "([BI[BII)I", strings::compress as _),
+    writes(CODING, "implEncodeAsciiArray", "([CI[BII)I", strings::compress_ascii as _),
+
+    writes(BIG_INTEGER, "implMultiplyToLen", "([II[II[I)[I", big_integers::multiply as _),
+    writes(BIG_INTEGER, "implSquareToLen", "([II[II)[I", big_integers::square as _),
+    writes(BIG_INTEGER, "implMontgomeryMultiply", "([I[I[IIJ[I)[I", big_integers::montgomery_multiply as _),
+    writes(BIG_INTEGER, "implMontgomerySquare", "([I[IIJ[I)[I", big_integers::montgomery_square as _),
+
+    writes("sun/security/provider/SHA", "implCompress0", "([BI)V", ciphers::sha1 as _),
+    writes("sun/security/provider/SHA2", "implCompress0", "([BI)V", ciphers::sha256 as _),
+    writes("sun/security/provider/SHA5", "implCompress0", "([BI)V", ciphers::sha512 as _),
+    writes(AES, "implEncryptBlock", "([BI[BI)V", ciphers::aes_encrypt as _),
+    writes(AES, "implDecryptBlock", "([BI[BI)V", ciphers::aes_decrypt as _),
+    writes("com/sun/crypto/provider/GHASH", "processBlocks", "([BII[J[J)V", ciphers::ghash as _),
+];
+
+fn position(method: &Method) -> Option<usize> {
+    let (class, name) = (method.class().name(), method.name());
+    let is_same = |row: &Leaf| {
+        row.name.as_bytes() == name && row.class.as_bytes() == class && row.descriptor.as_bytes() == method.descriptor()
+    };
+    let is_usable = !class.starts_with(b"com/sun/crypto/") || ciphers::has_instructions();
+    (method.class().loader().is_bootstrap() && is_usable).then(|| TABLE.iter().position(is_same))?
+}
+
+pub fn find(method: &Method) -> Option<&'static Leaf> {
+    position(method).map(|position| &TABLE[position])
+}
+
+/// The address of a word that points to the leaf for `method`, which has one.
+pub fn pointer_address(method: &Method) -> u32 {
+    static POINTERS: LazyLock<MetaSlice<usize>> =
+        LazyLock::new(|| MetaSlice::from_fn(TABLE.len(), |position| TABLE[position].function as usize));
+    POINTERS.address() + 8 * position(method).expect("the method has a leaf") as u32
+}

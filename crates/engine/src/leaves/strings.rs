@@ -1,0 +1,65 @@
+//! The loops inside `String`.
+
+use super::arguments::{Array, Chars, span};
+use super::arrays::first_difference;
+
+/// How many elements at the start of `elements` have none of the bits of `forbidden`.
+#[inline]
+fn clean_prefix<T: Copy + Into<u16>>(elements: &[T], forbidden: u16) -> usize {
+    const GROUP: usize = 16;
+    let is_clean = |group: &[T]| group.iter().fold(0, |bits, &element| bits | element.into()) & forbidden == 0;
+    let done = GROUP * elements.as_chunks::<GROUP>().0.iter().take_while(|group| is_clean(*group)).count();
+    done + elements[done..].iter().take_while(|&&element| is_clean(&[element])).count()
+}
+
+#[inline]
+fn narrow(source: Chars, from: i32, mut target: Array<u8>, to: i32, length: i32, forbidden: u16) -> Option<i32> {
+    let units = source.all()?.get(span(from, length))?;
+    let bytes = target.all_mut(&[source.object()])?.get_mut(span(to, length))?;
+    let count = clean_prefix(units, forbidden);
+    bytes.iter_mut().zip(&units[..count]).for_each(|(byte, &unit)| *byte = unit as u8);
+    Some(count as i32)
+}
+
+leaves! {
+    fn equals(a: Array<u8>, b: Array<u8>) -> Option<i32> {
+        Some((a.all()? == b.all()?).into())
+    }
+
+    fn compare(a: Array<u8>, b: Array<u8>) -> Option<i32> {
+        let (a, b) = (a.all()?, b.all()?);
+        Some(first_difference(a, b).map_or(a.len() as i32 - b.len() as i32, |at| i32::from(a[at]) - i32::from(b[at])))
+    }
+
+    fn index_of_byte(text: Array<u8>, byte: i32, start: i32, end: i32) -> Option<i32> {
+        if start >= end {
+            return Some(-1);
+        }
+        let found = memchr::memchr(byte as u8, text.all()?.get(start as usize..end as usize)?);
+        Some(found.map_or(-1, |position| start + position as i32))
+    }
+
+    fn count_ascii(bytes: Array<u8>, start: i32, length: i32) -> Option<i32> {
+        Some(clean_prefix(bytes.all()?.get(span(start, length))?, 0x80) as i32)
+    }
+
+    fn inflate(source: Array<u8>, from: i32, target: Chars, to: i32, length: i32) -> Option<()> {
+        let (bytes, mut target) = (source.all()?.get(span(from, length))?, target);
+        let units = target.all_mut(&[source.object()])?.get_mut(span(to, length))?;
+        units.iter_mut().zip(bytes).for_each(|(unit, &byte)| *unit = byte.into());
+        Some(())
+    }
+
+    fn compress(source: Chars, from: i32, target: Array<u8>, to: i32, length: i32) -> Option<i32> {
+        narrow(source, from, target, to, length, 0xFF00)
+    }
+
+    fn compress_ascii(source: Chars, from: i32, target: Array<u8>, to: i32, length: i32) -> Option<i32> {
+        narrow(source, from, target, to, length, 0xFF80)
+    }
+
+    fn copy_chars(source: Chars, start: u32, end: u32, target: Chars, to: i32) -> Option<()> {
+        let units = source.all()?.get(start as usize..end as usize)?;
+        { target }.all_mut(&[source.object()])?.get_mut(span(to, units.len() as i32)).map(|place| place.copy_from_slice(units))
+    }
+}

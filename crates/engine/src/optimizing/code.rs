@@ -1,0 +1,134 @@
+//! Optimised code that has been installed.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use ijen_abi::ObjRef;
+use ijen_jit::{ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
+use ijen_runtime::execution::Frame;
+use ijen_runtime::execution::code::{Code, CodeKind, OptimizedFrames};
+use ijen_runtime::{Class, Method, World};
+
+use super::queue::Task;
+use crate::x64;
+
+pub struct OptimizedCode {
+    pub task: Task,
+    pub start: usize,
+    pub sites: Sites,
+    pub null_checks: Box<[(u32, u32)]>,
+    pub classes: Box<[&'static Class]>,
+    pub methods: Box<[&'static Method]>,
+    /// Each holds an [`ObjRef`]. The mirrors of its classes that can be unloaded come last.
+    pub objects: Box<[AtomicU32]>,
+    /// Where the code names objects that can move.
+    pub object_fields: Box<[(u32, ObjectId)]>,
+    /// Whether no new activation can start.
+    pub is_retired: AtomicBool,
+    /// Whether those that have started will deoptimise as soon as they go on.
+    pub is_invalid: AtomicBool,
+    /// How often it has deoptimised for a reason that does not retire it.
+    pub harmless_exits: AtomicU32,
+}
+
+/// Where a value of an optimised frame is.
+pub fn address_of(frame: &Frame, place: Place) -> *mut u64 {
+    match place {
+        Place::Register(number @ 16..) => frame.saved_float_register(number - 16),
+        Place::Register(number) => frame.saved_register(number),
+        Place::Slot(slot) => frame.at(slot_offset(slot)),
+    }
+}
+
+impl OptimizedFrames for OptimizedCode {
+    fn visit_references(&self, frame: &Frame, visit: &mut dyn FnMut(&mut ObjRef)) {
+        // SAFETY: the thread is stopped, and the site says that the place holds a reference.
+        self.site(frame.pc).for_each_reference(|place| visit(unsafe { &mut *address_of(frame, place).cast() }));
+    }
+
+    fn activations(&self, pc: usize, report: &mut dyn FnMut(&'static Method, u32)) {
+        self.site(pc).chain().for_each(|(method, bci)| report(self.methods[method.0 as usize], bci));
+    }
+}
+
+impl OptimizedCode {
+    #[inline]
+    pub fn of(code: &Code) -> Option<&Self> {
+        let CodeKind::Optimized(frames) = &code.kind else { return None };
+        (&**frames as &dyn Any).downcast_ref()
+    }
+
+    #[inline]
+    pub fn site(&self, return_address: usize) -> Record<'_> {
+        self.sites.find((return_address - self.start) as u32).expect("each safepoint is described")
+    }
+
+    pub fn object(&self, object: ObjectId) -> ObjRef {
+        ObjRef(self.objects[object.0 as usize].load(Relaxed))
+    }
+
+    pub fn visit_objects(&self, visit: &mut dyn FnMut(&mut ObjRef)) {
+        // SAFETY: only the collector calls this, while the world is stopped.
+        self.objects.iter().for_each(|object| visit(unsafe { &mut *object.as_ptr().cast() }));
+    }
+
+    pub fn has_lost_an_object(&self) -> bool {
+        self.objects.iter().any(|object| object.load(Relaxed) == 0)
+    }
+
+    /// Makes the code name its objects where they are now.
+    pub fn update_objects(&self, _: &World) {
+        for &(offset, object) in self.object_fields.iter().filter(|_| !self.is_invalid.load(Relaxed)) {
+            let (field, reference) = ((self.start + offset as usize) as *mut u32, self.object(object).0);
+            // SAFETY: the field is in the code, which no thread is running.
+            unsafe {
+                if field.read_unaligned() != reference {
+                    field.write_unaligned(reference);
+                }
+            }
+        }
+    }
+
+    /// Turns the link guard at `offset` into a no-op, which is safe while other threads run it.
+    pub fn open_link_guard(&self, offset: u32) {
+        let address = self.start + offset as usize;
+        // SAFETY: the aligned word is in the code, and nothing else writes to that while the registry is locked.
+        let word = unsafe { AtomicU64::from_ptr((address & !7) as *mut u64) };
+        let mut bytes = word.load(Relaxed).to_le_bytes();
+        bytes[address % 8..][..PATCH_LENGTH as usize].copy_from_slice(&x64::FIVE_BYTE_NOP);
+        word.store(u64::from_le_bytes(bytes), Relaxed);
+    }
+
+    /// Makes every call return into a call of the deoptimiser.
+    pub fn invalidate(&self, _: &World) {
+        self.is_invalid.store(true, Relaxed);
+        for (offset, _) in self.sites.iter() {
+            let address = self.start + offset as usize;
+            // SAFETY: the compiler leaves room after each site, and a stopped thread goes on only at one of them.
+            unsafe {
+                (address as *mut [u8; PATCH_LENGTH as usize])
+                    .write(x64::call_from(address, x64::deoptimize_on_return()))
+            };
+        }
+    }
+}
+
+/// Optimised code that has not been freed.
+#[derive(Clone, Copy)]
+pub struct Installed(pub &'static Code);
+
+impl Deref for Installed {
+    type Target = OptimizedCode;
+
+    fn deref(&self) -> &OptimizedCode {
+        OptimizedCode::of(self.0).expect("it is optimised code")
+    }
+}
+
+impl PartialEq for Installed {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}

@@ -1,0 +1,195 @@
+//! All installed optimised code and what it relies on. Only this module retires, invalidates or frees any.
+//!
+//! Code is *retired* when a bet has failed: nothing enters it again, but its other activations go on. It is
+//! *invalidated*, with the world stopped, when an assumption breaks: then they deoptimise as their calls return. A
+//! collection frees the retired code that no frame is in.
+//!
+//! In a full collection, only code that is running keeps its objects and classes alive. Other code dies with any of them.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hashbrown::{HashMap, HashSet};
+use ijen_abi::ObjRef;
+use ijen_jit::ObjectId;
+use ijen_runtime::{Class, Env, Obj, Raw, World, vm};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::code::Installed;
+use super::hierarchy::Claim;
+use crate::method_data::MethodData;
+
+/// A young collection looks for code to free once this much more has been retired.
+const SWEEP_AFTER: usize = 200;
+
+#[derive(Default)]
+pub struct Registry {
+    all: Vec<Installed>,
+    /// Those that may name young objects.
+    young: Vec<Installed>,
+    retired_since_sweep: usize,
+    claims: HashMap<&'static Class, Vec<(Installed, Claim)>>,
+    /// By the identity hash of the call site.
+    call_sites: HashMap<i32, Vec<(Installed, ObjectId)>>,
+    /// The offsets of the link guards that wait for each class.
+    link_guards: HashMap<&'static Class, Vec<(Installed, u32)>>,
+    finalizable: Vec<&'static Class>,
+}
+
+/// Held only by a running thread between safepoints, so a thread that has stopped the world can always take it.
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+
+pub fn lock<'e>(_: &'e Env<'_>) -> MutexGuard<'e, Registry> {
+    REGISTRY.lock()
+}
+
+impl Registry {
+    pub fn holds(&self, class: &'static Class, claim: Claim) -> bool {
+        claim.holds(class, &self.finalizable)
+    }
+
+    pub fn rely_on_class(&mut self, code: Installed, class: &'static Class, claim: Claim) {
+        self.claims.entry(class).or_default().push((code, claim));
+    }
+
+    pub fn rely_on_call_site(&mut self, code: Installed, site: Raw<'_>, id: ObjectId) {
+        self.call_sites.entry(site.identity_hash()).or_default().push((code, id));
+    }
+
+    pub fn open_when_initialized(&mut self, code: Installed, class: &'static Class, offset: u32) {
+        if class.is_initialized() {
+            code.open_link_guard(offset);
+        } else {
+            self.link_guards.entry(class).or_default().push((code, offset));
+        }
+    }
+
+    /// Lets threads enter the code.
+    pub fn publish(&mut self, code: Installed) {
+        self.all.push(code);
+        self.young.push(code);
+        MethodData::of(code.task.method).optimized.adopt(code);
+    }
+
+    pub fn retire(&mut self, code: Installed, why: std::fmt::Arguments<'_>) {
+        if !code.is_retired.swap(true, Relaxed) {
+            self.retired_since_sweep += 1;
+            MethodData::of(code.task.method).optimized.disown(code);
+            code.task.log(format_args!("made not entrant: {why}"));
+        }
+    }
+
+    fn broken_by(&self, class: &'static Class) -> Vec<Installed> {
+        let supertypes = class.ancestry().chain(class.all_interfaces().iter().copied());
+        let claims = supertypes.filter_map(|supertype| self.claims.get(supertype)).flatten();
+        claims
+            .filter(|(code, claim)| !code.is_invalid.load(Relaxed) && !claim.survives(class))
+            .map(|entry| entry.0)
+            .collect()
+    }
+
+    fn relying_on(&self, site: Raw<'_>) -> Vec<Installed> {
+        let entries = self.call_sites.get(&site.identity_hash()).into_iter().flatten();
+        entries
+            .filter(|(code, id)| !code.is_invalid.load(Relaxed) && code.object(*id) == site.reference())
+            .map(|entry| entry.0)
+            .collect()
+    }
+
+    fn sweep(&mut self, world: &World) {
+        let dead: Vec<_> = self.all.iter().copied().filter(|code| code.has_lost_an_object()).collect();
+        dead.into_iter().for_each(|code| self.retire(code, format_args!("an object that it names has died")));
+        self.retired_since_sweep = 0;
+        let running = running_code(world);
+        let is_needed = |code: &Installed| !code.is_retired.load(Relaxed) || running.contains(&code.start);
+        fn retain<K, T>(lists: &mut HashMap<K, Vec<(Installed, T)>>, is_needed: impl Fn(&Installed) -> bool) {
+            lists.retain(|_, list| {
+                list.retain(|entry| is_needed(&entry.0));
+                !list.is_empty()
+            });
+        }
+        retain(&mut self.claims, is_needed);
+        retain(&mut self.call_sites, is_needed);
+        retain(&mut self.link_guards, is_needed);
+        self.young.retain(is_needed);
+        for code in self.all.extract_if(.., |code| !is_needed(code)) {
+            // A map for `perf` cannot say that an address has been reused.
+            if !vm().options.perf_map {
+                // SAFETY: no frame is in it, nothing enters retired code, and no list has it any more.
+                unsafe { code.0.free() };
+            }
+        }
+    }
+}
+
+/// The start of each piece of code that has a frame.
+fn running_code(world: &World) -> HashSet<usize> {
+    world.threads().flat_map(|thread| world.frames(thread)).map(|frame| frame.code.start()).collect()
+}
+
+/// Invalidates the code that `find` gives. It asks again once the world has stopped, as code can be freed until then.
+fn invalidate(env: &mut Env<'_>, why: std::fmt::Arguments<'_>, find: impl Fn(&Env<'_>, &Registry) -> Vec<Installed>) {
+    if find(env, &lock(env)).is_empty() {
+        return;
+    }
+    env.stop_the_world(|env, world| {
+        let mut registry = lock(env);
+        for code in find(env, &registry) {
+            registry.retire(code, why);
+            code.invalidate(world);
+        }
+    });
+}
+
+pub fn class_defined(env: &mut Env<'_>, class: &'static Class) {
+    if class.has_finalizer() {
+        lock(env).finalizable.push(class);
+    }
+    invalidate(env, format_args!("{class} was loaded"), |_, registry| registry.broken_by(class));
+}
+
+pub fn call_site_changed(env: &mut Env<'_>, site: Obj<'_>) {
+    invalidate(env, format_args!("a call site has changed"), |env, registry| registry.relying_on(site.raw(env)));
+}
+
+pub fn class_initialized(class: &'static Class) {
+    let mut registry = REGISTRY.lock();
+    for (code, offset) in registry.link_guards.remove(class).into_iter().flatten() {
+        if !code.is_invalid.load(Relaxed) {
+            code.open_link_guard(offset);
+        }
+    }
+}
+
+pub fn visit_code_constants(world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    if is_full {
+        return visit_all(world, true, visit);
+    }
+    REGISTRY.lock().young.iter().for_each(|code| code.visit_objects(visit));
+}
+
+pub fn visit_weak_code_constants(world: &World, visit: &mut dyn FnMut(&mut ObjRef)) {
+    visit_all(world, false, visit);
+}
+
+fn visit_all(world: &World, is_running: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    let (registry, running) = (REGISTRY.lock(), running_code(world));
+    let chosen = registry.all.iter().filter(|code| running.contains(&code.start) == is_running);
+    chosen.for_each(|code| code.visit_objects(visit));
+}
+
+pub fn classes_unloaded(env: &Env<'_>, world: &World) {
+    super::queue::forget_unloaded();
+    let mut registry = lock(env);
+    registry.finalizable.retain(|class| !class.is_unloaded());
+    registry.sweep(world);
+}
+
+pub fn after_collection(env: &Env<'_>, world: &World, was_full: bool) {
+    let mut registry = lock(env);
+    if was_full || registry.retired_since_sweep >= SWEEP_AFTER {
+        registry.sweep(world);
+    }
+    if was_full { &registry.all } else { &registry.young }.iter().for_each(|code| code.update_objects(world));
+    registry.young.retain(|code| code.objects.iter().any(|object| vm().heap.is_young(ObjRef(object.load(Relaxed)))));
+}
