@@ -12,7 +12,7 @@ macro_rules! opcodes {
             /// Indexed by byte.
             pub const ALL: [Opcode; 202] = [$(Opcode::$name,)*];
 
-            #[inline]
+            #[inline(always)]
             pub const fn from_byte(byte: u8) -> Option<Opcode> {
                 match byte {
                     $($byte => Some(Opcode::$name),)*
@@ -38,7 +38,7 @@ macro_rules! opcodes {
             }
 
             /// The instruction's length in bytes, or `None` for the switches and `wide`, whose lengths vary.
-            #[inline]
+            #[inline(always)]
             pub const fn length(self) -> Option<u32> {
                 let length: u8 = match self {
                     $(Opcode::$name => $length,)*

@@ -161,7 +161,9 @@ impl Loader {
         is_hidden: bool,
     ) -> Result<(Option<&'static Class>, Vec<&'static Class>)> {
         let deriving = &env.thread().deriving;
-        if !is_hidden && deriving.borrow().iter().any(|(loader, name)| *loader == self && **name == *image.name()) {
+        let is_under_way = || deriving.borrow().iter().any(|(loader, name)| *loader == self && **name == *image.name());
+        let names_itself = || image.interface_names().chain(image.super_name()).any(|name| name == image.name());
+        if !is_hidden && (is_under_way() || names_itself()) {
             return Err(env.throw(Exception::ClassCircularity, mutf8::to_str(image.name())));
         }
         env.check_stack()?;
