@@ -1,0 +1,64 @@
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/** Calls into native.c, which calls back. The output must be HotSpot's. */
+public class Native {
+    static long total = 5;
+    char letter = 'é';
+    String text = "old";
+
+    Native() {}
+
+    Native(String text, float scale) { this.text = text + scale; }
+
+    static class Loud extends Native {
+        @Override String show(byte b, float f, long l, double d, boolean z) { return "loud"; }
+    }
+
+    String show(byte b, float f, long l, double d, boolean z) { return b + " " + f + " " + l + " " + d + " " + z; }
+
+    static double half(int value) { return value / 2.0; }
+
+    static void fail() { throw new IllegalStateException("from Java"); }
+
+    static void greet() { System.out.println("hello from " + Thread.currentThread().getName()); }
+
+    static native double mix(int a, double b, long c, float d, byte e, double f, short g, char h, double i, double j,
+            double k, double l, double m, float n, boolean o, int[] p);
+    static native byte narrow(int value);
+    static native byte narrow(long value);
+    static native int registered(int value);
+    static native void absent();
+    native String[] callBack();
+    native void changeFields();
+    static native Native construct();
+    static native String reverse(String text);
+    static native int[] squares(int[] values);
+    static native void rethrow();
+    static native void badRegion(int[] values);
+    static native boolean churn(Object kept);
+    static native ByteBuffer buffer();
+    static native void fromAnotherThread();
+
+    static void attempt(Runnable action) {
+        try { action.run(); } catch (RuntimeException | LinkageError e) { System.out.println(e); }
+    }
+
+    public static void main(String[] args) {
+        System.load(args[0]);
+        System.out.println(mix(1, 2, 3, 4, (byte) -5, 6, (short) -7, '\uffff', 9, 10, 11, 12, 13, 14, true, new int[16]));
+        System.out.println(narrow(0x1ff) + " " + narrow(3L) + " " + registered(20));
+        attempt(Native::absent);
+        Native object = new Loud();
+        System.out.println(Arrays.toString(object.callBack()));
+        object.changeFields();
+        System.out.println(total + " " + (int) object.letter + " " + object.text + " " + construct().text);
+        System.out.println(reverse("a\0€é").chars().boxed().toList());
+        int[] values = {1, 2, 3};
+        System.out.println(Arrays.toString(squares(values)) + Arrays.toString(values));
+        attempt(Native::rethrow);
+        attempt(() -> badRegion(values));
+        System.out.println(churn(new Object()) + " " + buffer().get(2) + " " + buffer().capacity());
+        fromAnotherThread();
+    }
+}
