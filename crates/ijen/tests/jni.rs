@@ -20,7 +20,11 @@ fn native_code_sees_what_it_sees_on_hotspot() {
 
     let run = |vm: &Path, mode: &str| {
         let mut command = support::command(vm);
-        command.args([mode, "--enable-native-access=ALL-UNNAMED", "-cp"]).arg(folder.path()).arg("Native").arg(&library);
+        command
+            .args([mode, "--enable-native-access=ALL-UNNAMED", "-cp"])
+            .arg(folder.path())
+            .arg("Native")
+            .arg(&library);
         let output = command.output().unwrap();
         assert!(output.status.success(), "{mode}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

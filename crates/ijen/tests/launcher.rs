@@ -85,6 +85,8 @@ fn a_class_runs() {
     assert_same_as_java(
         "-cp classes -Dx=é -ea p.Main ü -b | -cp lib/* -ea:p... p/Main 7 | @options @kept | \
          -cp classes --add-opens java.base/java.lang=ALL-UNNAMED p.Main | -Xbootclasspath/a:classes p.Main | \
+         -Xbootclasspath/a:absent.jar:options:lib/app.jar p.Main | -XX:MaxJavaStackTraceDepth=2 -cp classes p.Main x | \
+         -XX:-StackTraceInThrowable -cp classes p.Main x | \
          --dry-run -cp classes p.Main",
     );
 }

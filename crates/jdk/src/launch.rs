@@ -35,6 +35,21 @@ pub struct Assertions {
     pub rules: Vec<(String, bool)>,
 }
 
+/// What exceptions record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Traces {
+    pub is_recorded: bool,
+    pub max_depth: usize,
+    pub shows_hidden_frames: bool,
+    pub explains_nulls: bool,
+}
+
+impl Default for Traces {
+    fn default() -> Self {
+        Self { is_recorded: true, max_depth: 1024, shows_hidden_frames: false, explains_nulls: true }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     pub java_home: PathBuf,
@@ -56,6 +71,11 @@ pub struct Launch {
     pub dry_run: bool,
     /// `--finalization=disabled`.
     pub disable_finalization: bool,
+    pub traces: Traces,
+    /// `-XX:ActiveProcessorCount`.
+    pub processor_count: Option<i32>,
+    /// `-XX:+DisableExplicitGC`.
+    pub ignores_gc_requests: bool,
     /// `-Xrs`: leave the shutdown signals alone.
     pub reduce_signals: bool,
 }

@@ -252,6 +252,16 @@ impl Reader<'_, '_> {
                 }
             }
             ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
+            ("StackTraceInThrowable", Value::Boolean(is_on)) => self.launch.traces.is_recorded = is_on,
+            ("MaxJavaStackTraceDepth", Value::Integer(depth)) => {
+                self.launch.traces.max_depth = depth.try_into().ok().filter(|&depth| depth != 0).unwrap_or(usize::MAX);
+            }
+            ("ShowHiddenFrames", Value::Boolean(is_on)) => self.launch.traces.shows_hidden_frames = is_on,
+            ("ShowCodeDetailsInExceptionMessages", Value::Boolean(is_on)) => self.launch.traces.explains_nulls = is_on,
+            ("ActiveProcessorCount", Value::Integer(count)) => {
+                self.launch.processor_count = count.try_into().ok().filter(|&count| count > 0);
+            }
+            ("DisableExplicitGC", Value::Boolean(is_on)) => self.launch.ignores_gc_requests = is_on,
             ("ReduceSignalUsage", Value::Boolean(is_on)) => self.launch.reduce_signals = is_on,
             ("CompileCommand", Value::Text(command)) => match flags::compile_command(command) {
                 Ok(command) => self.options.compile_commands.extend(command),

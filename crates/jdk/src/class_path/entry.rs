@@ -38,8 +38,8 @@ impl Entry {
     fn open_archive(&self) -> Option<usize> {
         type Open = unsafe extern "C" fn(*const c_char, *mut *mut c_char) -> usize;
         let path = CString::new(self.path.as_os_str().as_bytes()).ok().filter(|_| self.path.is_file())?;
-        // SAFETY: that is the function's type, and it allows null for its error message.
-        Some(unsafe { LIBZIP.function::<Open>(c"ZIP_Open")(path.as_ptr(), std::ptr::null_mut()) })
+        // SAFETY: that is the function's type.
+        Some(unsafe { LIBZIP.function::<Open>(c"ZIP_Open")(path.as_ptr(), &mut std::ptr::null_mut()) })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use ijen_classfile::{Constant, ReferenceKind, descriptor, mutf8};
 use ijen_runtime::known_classes::{CLASS, OBJECT};
+use ijen_runtime::linking::MethodReference;
 use ijen_runtime::{Class, Env, Exception, KnownMethod, Method, Obj, Result, Value};
 
 use super::member_name;
@@ -55,6 +56,13 @@ fn method_handle<'s>(env: &mut Env<'s>, user: &'static Class, kind: ReferenceKin
              {found} and should be {expected}"
         );
         return Err(env.throw(Exception::IncompatibleClassChange, message));
+    }
+    // JVMS 5.4.3.5: the member is resolved before the classes in its type.
+    if kind.is_field() {
+        holder.resolve_field(env, Some(user), &member.key())?;
+    } else {
+        MethodReference { class: holder, key: member.key(), is_interface: member.is_interface }
+            .resolve(env, Some(user))?;
     }
     let (name, member_type) = (interned(env, member.name)?, any_type(env, user, member.descriptor)?);
     LINK.call(

@@ -20,6 +20,7 @@ const CALLER_SENSITIVE: i32 = 0x10_0000;
 const TRUSTED_FINAL: i32 = 0x20_0000;
 const HIDDEN_MEMBER: i32 = 0x40_0000;
 const KIND_SHIFT: u32 = 24;
+const UNCONDITIONAL_LOOKUP: i32 = 0x20;
 
 const MEMBER_NAME: &str = "java/lang/invoke/MemberName";
 static HOLDER: KnownField<Reference> = KnownField::new(MEMBER_NAME, "clazz");
@@ -157,7 +158,7 @@ fn resolve<'s>(
     env: &mut Env<'s>,
     member: Obj<'s>,
     caller: Option<&'static Class>,
-    _lookup_modes: i32,
+    lookup_modes: i32,
     is_speculative: bool,
 ) -> Result<Option<Obj<'s>>> {
     let raw = member.raw(env);
@@ -184,7 +185,8 @@ fn resolve<'s>(
             .and_then(|()| class.resolve_field(env, None, &key))
             .map(|it| set_field(env, member, it, is_store))
     } else {
-        resolve_method(env, member, kind, class, key, caller)
+        // The public lookup stands for no class in particular, so no loader constraints follow from it.
+        resolve_method(env, member, kind, class, key, caller.filter(|_| lookup_modes != UNCONDITIONAL_LOOKUP))
     };
     match outcome {
         Err(thrown) if is_speculative => Ok(None).inspect(|_| _ = env.catch(thrown)),

@@ -9,6 +9,7 @@ use ijen_runtime::{Env, Method, Obj, Result};
 
 use super::binding::natives;
 use super::stack_trace;
+use crate::jdk;
 
 /// How many steps of an expression are spelt out.
 const MAX_DETAIL: u32 = 5;
@@ -20,7 +21,8 @@ natives! {
 }
 
 fn message<'s>(env: &mut Env<'s>, exception: Obj<'_>) -> Result<Option<Obj<'s>>> {
-    let text = stack_trace::origin(exception.raw(env)).and_then(|origin| explain(origin.method, origin.bci));
+    let origin = stack_trace::origin(exception.raw(env)).filter(|_| jdk().launch.traces.explains_nulls);
+    let text = origin.and_then(|origin| explain(origin.method, origin.bci));
     text.map(|text| env.new_string(text.as_str())).transpose()
 }
 
@@ -121,9 +123,8 @@ impl<'a> Analysis<'a> {
             Instruction::IntConst(value) => value.to_string(),
             Instruction::Load(Kind::Int | Kind::Reference, slot) => self.local_name(slot, source, bci),
             Instruction::ArrayLoad(Kind::Int | Kind::Reference) => {
-                let [array, index] = [(1, detail - 1), (0, detail)]
-                    .map(|(depth, detail)| self.describe(source, depth, detail).unwrap_or_else(|| "...".into()));
-                format!("{array}[{index}]")
+                let (array, index) = (self.describe(source, 1, detail - 1), self.describe(source, 0, detail));
+                format!("{}[{}]", array.as_deref().unwrap_or("<array>"), index.as_deref().unwrap_or("..."))
             }
             Instruction::GetStatic(index) => member_name(member(index)),
             Instruction::GetField(index) => {

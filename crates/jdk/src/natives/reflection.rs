@@ -170,7 +170,7 @@ pub fn record_components<'s>(env: &mut Env<'s>, class: &'static Class) -> Result
             ("name", Some(interned(env, component.name())?)),
             ("type", Some(resolve_type(env, class, component.descriptor())?.mirror(env))),
             ("accessor", accessor.map(|accessor| new_executable(env, accessor)).transpose()?),
-            ("signature", optional_string(env, component.signature())?),
+            ("signature", component.signature().map(|signature| interned(env, signature)).transpose()?),
             ("annotations", optional_bytes(env, component.annotations())?),
             ("typeAnnotations", optional_bytes(env, component.type_annotations())?),
         ];

@@ -15,10 +15,8 @@ use smallvec::SmallVec;
 use super::binding::natives;
 use super::{class, stack_walker};
 use crate::objects::{self, interned};
-use crate::threads;
+use crate::{jdk, threads};
 
-/// HotSpot's limit.
-const MAX_DEPTH: usize = 1024;
 const NATIVE_LINE: i32 = -2;
 const UNKNOWN_LINE: i32 = -1;
 
@@ -41,13 +39,20 @@ natives! {
     }
 }
 
-/// Whether stack traces leave the method out.
+pub fn is_shown(method: &Method) -> bool {
+    jdk().launch.traces.shows_hidden_frames || !is_hidden(method)
+}
+
+/// Whether stack traces leave the method out by default.
 pub fn is_hidden(method: &Method) -> bool {
     method.class().is_hidden() || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;")
 }
 
 fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
-    let class = throwable.class(env);
+    let (class, traces) = (throwable.class(env), &jdk().launch.traces);
+    if !traces.is_recorded {
+        return Ok(throwable);
+    }
     let mut trace = SmallVec::<[u32; 128]>::from_slice(&[0]);
     let mut unloadable = SmallVec::<[&'static Class; 16]>::new();
     // The frames that are making the throwable are left out: first those with the one name, then the other.
@@ -59,7 +64,7 @@ fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
             }
             makers = rest;
         }
-        if !is_hidden(method) {
+        if is_shown(method) {
             trace.extend([method.address(), bci]);
             if method.class().is_unloadable() && unloadable.last() != Some(&method.class()) {
                 unloadable.push(method.class());
@@ -67,7 +72,7 @@ fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
         } else if trace.len() == 1 {
             trace[0] = 1;
         }
-        if trace.len() / 2 < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if trace.len() / 2 < traces.max_depth { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     // A throwable without a trace is better than another one in its place.
     let backtrace = new_backtrace(env, &trace, &unloadable).map_err(|thrown| env.catch(thrown)).ok();
@@ -106,8 +111,8 @@ pub fn origin(throwable: Raw<'_>) -> Option<Activation> {
 fn visible(frames: Frames<'_>) -> Vec<Activation> {
     let mut stack = Vec::new();
     frames.for_each_activation(|activation| {
-        stack.extend(Some(activation).filter(|activation| !is_hidden(activation.method)));
-        if stack.len() < MAX_DEPTH { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        stack.extend(Some(activation).filter(|activation| is_shown(activation.method)));
+        if stack.len() < jdk().launch.traces.max_depth { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     stack
 }

@@ -56,7 +56,7 @@ impl Walk {
         for frame in env.frames().skip_while(|frame| frame.fp < std::ptr::from_ref(self) as usize) {
             frame.activations(&mut |activation| {
                 has_begun = has_begun || !is_walker(activation.method.class());
-                if has_begun && (self.mode & SHOW_HIDDEN_FRAMES != 0 || !stack_trace::is_hidden(activation.method)) {
+                if has_begun && (self.mode & SHOW_HIDDEN_FRAMES != 0 || stack_trace::is_shown(activation.method)) {
                     stack.push(activation);
                 }
             });

@@ -22,7 +22,7 @@ natives! {
         b"freeMemory" => free_memory,
         b"totalMemory" => || vm().heap.usage().committed as i64,
         b"maxMemory" => || vm().heap.usage().max as i64,
-        b"gc" => |env: &mut Env| env.collect_garbage(),
+        b"gc" => |env: &mut Env| if !jdk().launch.ignores_gc_requests { env.collect_garbage() },
     }
     b"java/lang/Shutdown" => {
         b"beforeHalt" => nothing,
@@ -106,7 +106,7 @@ fn nano_time_adjustment(seconds: i64) -> i64 {
 
 pub fn available_processors() -> i32 {
     static COUNT: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
-    *COUNT as i32
+    jdk().launch.processor_count.unwrap_or_else(|| *COUNT as i32)
 }
 
 /// A container gets its control groups read-only.
