@@ -7,8 +7,8 @@ use crate::Version;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FormatError {
     Truncated,
-    /// Any other breach of JVMS 4.8.
-    Malformed(String),
+    /// Any other breach of JVMS 4.8. The message names the class between these two parts.
+    Malformed(Box<[String; 2]>),
     /// The file is a `module-info`, which JVMS 5.3.5 refuses with `NoClassDefFoundError`.
     ModuleDescriptor,
     UnsupportedVersion(Version),
@@ -17,8 +17,8 @@ pub enum FormatError {
 
 impl FormatError {
     #[cold]
-    pub(crate) fn malformed(message: fmt::Arguments<'_>) -> Self {
-        Self::Malformed(message.to_string())
+    pub(crate) fn malformed(before: fmt::Arguments<'_>, after: fmt::Arguments<'_>) -> Self {
+        Self::Malformed(Box::new([before.to_string(), after.to_string()]))
     }
 
     /// The internal name of the error to throw.
@@ -35,7 +35,7 @@ impl FormatError {
         let newest = Version::NEWEST_MAJOR;
         match *self {
             Self::Truncated => "Truncated class file".into(),
-            Self::Malformed(ref problem) => format!("{problem} in class file {class}"),
+            Self::Malformed(ref parts) => parts.join(class),
             Self::ModuleDescriptor => format!("{class} is not a class because access_flag ACC_MODULE is set"),
             Self::PreviewNotEnabled(version) => format!(
                 "Preview features are not enabled for {class} (class file version {version}). \
@@ -69,11 +69,16 @@ impl fmt::Display for FormatError {
 impl std::error::Error for FormatError {}
 
 /// Returns a `FormatError::Malformed` unless the condition holds.
+///
+/// The message ends with "in class file" and the name, unless it is given as the parts before and after the name.
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)*) => {
+    ($condition:expr, [$($before:tt)*], [$($after:tt)*]) => {
         if !$condition {
-            return Err($crate::FormatError::malformed(format_args!($($message)*)));
+            return Err($crate::FormatError::malformed(format_args!($($before)*), format_args!($($after)*)));
         }
+    };
+    ($condition:expr, $($message:tt)*) => {
+        ensure!($condition, ["{} in class file ", format_args!($($message)*)], [""])
     };
 }
 pub(crate) use ensure;

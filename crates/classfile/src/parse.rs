@@ -62,7 +62,7 @@ pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     parser.fields()?;
     parser.methods()?;
     parser.class_attributes()?;
-    ensure!(parser.reader.is_at_end(), "Extra bytes at the end");
+    ensure!(parser.reader.is_at_end(), ["Extra bytes at the end of class file "], [""]);
     if checks != Checks::Trusted {
         check::check(ClassImage::new(bytes, &parser.index))?;
     }

@@ -1,8 +1,12 @@
+import java.lang.annotation.ElementType;
+import java.lang.annotation.Target;
 import java.util.function.Supplier;
 
 /** The attributes and constants of recent class files. */
 @Deprecated
+@Modern.Marked
 public sealed interface Modern<T extends Comparable<T>> {
+    @Marked
     int LIMIT = 3;
 
     record Pair<T extends Comparable<T>>(@Deprecated T first, long second) implements Modern<T> {
@@ -22,6 +26,7 @@ public sealed interface Modern<T extends Comparable<T>> {
         }
     }
 
+    @Target({ElementType.TYPE_USE, ElementType.METHOD, ElementType.FIELD, ElementType.PARAMETER})
     @interface Marked {
         String[] value() default {"a"};
     }
@@ -45,7 +50,8 @@ public sealed interface Modern<T extends Comparable<T>> {
         };
     }
 
-    private int hidden() {
+    @Marked
+    private int hidden() throws Error {
         return LIMIT;
     }
 }

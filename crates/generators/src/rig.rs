@@ -56,7 +56,15 @@ impl Rig<'_> {
             fs::remove_dir_all(self.folder.join(into))?;
         }
         let mut javac = self.command(&self.jdk.tool("javac"));
-        javac.args(["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-g", "-XDstringConcat=inline", "-d", into]);
+        javac.args([
+            "-J-XX:TieredStopAtLevel=1",
+            "-J-XX:+UseSerialGC",
+            "-g",
+            "-parameters",
+            "-XDstringConcat=inline",
+            "-d",
+            into,
+        ]);
         for (name, text) in sources {
             let name = format!("{into}/{name}");
             self.write(&name, text)?;

@@ -18,6 +18,19 @@ pub(super) enum Place<'a> {
     RecordComponent,
 }
 
+impl Place<'_> {
+    /// For a message about an attribute that several kinds of declaration can have.
+    fn for_owner(self, attribute: &[u8]) -> &'static str {
+        match self {
+            _ if matches!(attribute, b"Code" | b"Exceptions" | b"MethodParameters" | b"ConstantValue") => "",
+            Place::Class | Place::Code(_) => "",
+            Place::Field(_) => " for field",
+            Place::Method(_) => " for method",
+            Place::RecordComponent => " for Record component",
+        }
+    }
+}
+
 fn expect_length(name: &[u8], body: &[u8], length: usize) -> Checked {
     ensure!(body.len() == length, "Wrong {} attribute length {}", show(name), body.len());
     Ok(())
@@ -45,7 +58,7 @@ impl Checker<'_> {
             self.expect(name, tag::UTF8, "attribute name")?;
             let name = self.image.utf8(name);
             if self.major >= introduced_in(name) && self.attribute(name, body, place)? {
-                ensure!(!seen.contains(&name), "Multiple '{}' attributes", show(name));
+                ensure!(!seen.contains(&name), "Multiple {} attributes{}", show(name), place.for_owner(name));
                 seen.push(name);
             }
         }
@@ -75,11 +88,14 @@ impl Checker<'_> {
             (Place::Code(_), b"StackMapTable") => {}
             (Place::Code(_), _) => return Ok(false),
             (Place::Method(method), b"Code") => self.code(body, method)?,
-            (Place::Method(_), b"Exceptions") => return class_list("exception name").map(|()| false),
+            (Place::Method(_), b"Exceptions") => class_list("exception name")?,
             (Place::Method(_), b"MethodParameters") => {
                 expect_length(name, body, 1 + 4 * usize::from(Reader::new(body).u8()?))?;
             }
-            (Place::Method(_), b"AnnotationDefault" | b"RuntimeVisibleParameterAnnotations") => {}
+            (
+                Place::Method(_),
+                b"AnnotationDefault" | b"RuntimeVisibleParameterAnnotations" | b"RuntimeInvisibleParameterAnnotations",
+            ) => {}
             (Place::Field(field), b"ConstantValue") if field.access().is_static() => {
                 let tag = match field.kind().on_stack() {
                     Kind::Int => tag::INTEGER,
@@ -110,6 +126,8 @@ impl Checker<'_> {
             (Place::Class, b"SourceDebugExtension") => {}
             (_, b"Signature") => single_index(tag::UTF8, "Signature")?,
             (_, b"RuntimeVisibleAnnotations" | b"RuntimeVisibleTypeAnnotations") => {}
+            (_, b"RuntimeInvisibleAnnotations" | b"RuntimeInvisibleTypeAnnotations") => {}
+            (Place::RecordComponent, _) => return Ok(false),
             (_, b"Synthetic" | b"Deprecated") => return expect_length(name, body, 0).map(|()| false),
             _ => return Ok(false),
         }
@@ -155,12 +173,12 @@ impl Checker<'_> {
         let generic = sorted(b"LocalVariableTypeTable");
         for (table, keys) in [("LocalVariableTable", &variables), ("LocalVariableTypeTable", &generic)] {
             for pair in keys.windows(2) {
-                ensure!(pair[0] != pair[1], "Duplicated {table} attribute entry '{}'", name(pair[0]));
+                ensure!(pair[0] != pair[1], "Duplicated {table} attribute entry for '{}'", name(pair[0]));
             }
         }
         for key in generic {
             let has_match = variables.binary_search(&key).is_ok();
-            ensure!(has_match, "LVTT entry for '{}' does not match any LVT entry", name(key));
+            ensure!(has_match, ["LVTT entry for '{}' in class file ", name(key)], [" does not match any LVT entry"]);
         }
         Ok(())
     }
@@ -205,6 +223,13 @@ impl Checker<'_> {
             self.expect_optional(row, 4, tag::UTF8, "inner class name")?;
             ensure!(u16_at(row, 0) != u16_at(row, 2), "Class is both outer and inner class");
             self.not_a_module(AccessFlags::from_bits_retain(u16_at(row, 6)))?;
+        }
+        if self.major >= 49 {
+            let key =
+                |row: &[u8; 8]| u64::from_be_bytes(*row) & (!0xffff | u64::from(AccessFlags::OF_INNER_CLASS.bits()));
+            let mut keys: SmallVec<[u64; 32]> = rows(body).iter().map(key).collect();
+            keys.sort_unstable();
+            ensure!(keys.is_sorted_by(|a, b| a < b), "Duplicate entry in InnerClasses attribute");
         }
         self.image.inner_classes().try_for_each(|inner| self.class_flags(inner.access))
     }

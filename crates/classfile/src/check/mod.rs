@@ -75,7 +75,11 @@ impl Checker<'_> {
         } else {
             self.major < 49 || !flags.contains(Flags::ANNOTATION)
         };
-        ensure!(is_legal && !flags.contains(Flags::ABSTRACT | Flags::FINAL), "Illegal class modifiers 0x{flags:X}");
+        ensure!(
+            is_legal && !flags.contains(Flags::ABSTRACT | Flags::FINAL),
+            ["Illegal class modifiers in class "],
+            [": 0x{flags:X}"]
+        );
         Ok(())
     }
 
@@ -87,7 +91,7 @@ impl Checker<'_> {
         } else {
             has_one_visibility(flags) && !flags.contains(Flags::FINAL | Flags::VOLATILE)
         };
-        ensure!(is_legal, "Illegal field modifiers 0x{flags:X}");
+        ensure!(is_legal, ["Illegal field modifiers in class "], [": 0x{flags:X}"]);
         self.field_name_and_type(field.item(2), field.item(4))?;
         ensure!(
             self.image.find_field(&field.key()) == Some(field.position()),
@@ -100,6 +104,8 @@ impl Checker<'_> {
 
     fn method(&mut self, method: Method<'_>) -> Checked {
         self.method_name_and_type(method.item(2), method.item(4))?;
+        let is_misplaced = self.image.access().is_interface() && method.is_constructor();
+        ensure!(!is_misplaced, ["Interface cannot have a method named <init>, class file "], [""]);
         let is_legal = match method.name() {
             b"<clinit>" if self.major >= 51 => method.descriptor() == b"()V",
             b"<clinit>" | b"<init>" => method.descriptor().ends_with(b"V"),
@@ -111,12 +117,11 @@ impl Checker<'_> {
             ensure!(self.major < 51 || flags.is_static(), "Method <clinit> is not static");
         } else {
             let is_legal = if self.image.access().is_interface() {
-                ensure!(!method.is_constructor(), "Interface cannot have a method named <init>");
                 self.are_interface_method_flags(flags)
             } else {
                 self.are_class_method_flags(flags, method.is_constructor())
             };
-            ensure!(is_legal, "Method {} has illegal modifiers 0x{flags:X}", show(method.name()));
+            ensure!(is_legal, ["Method {} in class ", show(method.name())], [" has illegal modifiers: 0x{flags:X}"]);
         }
         ensure!(method.argument_slots() <= 255, "Too many arguments in method signature");
         ensure!(

@@ -24,7 +24,7 @@ impl Role {
             Role::FieldName | Role::MethodName if is_old => is_identifiers(text) && !text.contains(&b'/'),
             Role::FieldName => !text.is_empty() && !scan::contains_any(text, *b".;[/"),
             Role::MethodName => !text.is_empty() && !scan::contains_any(text, *b".;[/<>"),
-            Role::ClassName if !text.starts_with(b"[") => is_class_name(text),
+            Role::ClassName if !text.starts_with(b"[") => is_class_name(text) && !text.ends_with(b"/"),
             Role::ClassName | Role::FieldDescriptor => descriptor::is_field_with(text, is_class_name),
             Role::MethodDescriptor => descriptor::is_method_with(text, is_class_name),
         }
@@ -146,21 +146,36 @@ impl Checker<'_> {
         self.expect(descriptor, tag::UTF8, "signature")?;
         let image = self.image;
         let text = |index| show(image.utf8(index));
-        ensure!(self.passes(name, Role::FieldName), "Illegal field name \"{}\"", text(name));
-        signature(self.passes(descriptor, Role::FieldDescriptor), true, image.utf8(name), image.utf8(descriptor))
+        ensure!(self.passes(name, Role::FieldName), ["Illegal field name \"{}\" in class ", text(name)], [""]);
+        self.descriptor(name, descriptor, Role::FieldDescriptor)
     }
 
     pub(super) fn method_name_and_type(&mut self, name: u16, descriptor: u16) -> Checked {
         let image = self.image;
         let text = |index| show(image.utf8(index));
-        ensure!(self.passes(name, Role::MethodName), "Illegal method name \"{}\"", text(name));
-        signature(self.passes(descriptor, Role::MethodDescriptor), false, image.utf8(name), image.utf8(descriptor))
+        ensure!(self.passes(name, Role::MethodName), ["Illegal method name \"{}\" in class ", text(name)], [""]);
+        self.descriptor(name, descriptor, Role::MethodDescriptor)
+    }
+
+    #[inline]
+    fn descriptor(&mut self, name: u16, index: u16, role: Role) -> Checked {
+        if self.passes(index, role) {
+            return Ok(());
+        }
+        let (text, is_field) = (self.image.utf8(index), matches!(role, Role::FieldDescriptor));
+        let is_well_shaped = if is_field {
+            descriptor::is_field_with(text, |_| true)
+        } else {
+            descriptor::is_method_with(text, |_| true)
+        };
+        ensure!(!is_well_shaped || self.major < 49, "Class name is empty or contains illegal character in descriptor");
+        signature(false, is_field, self.image.utf8(name), text)
     }
 }
 
 #[inline]
 pub(super) fn signature(is_legal: bool, is_field: bool, name: &[u8], descriptor: &[u8]) -> Checked {
     let member = if is_field { "Field" } else { "Method" };
-    ensure!(is_legal, "{member} \"{}\" has illegal signature \"{}\"", show(name), show(descriptor));
+    ensure!(is_legal, ["{member} \"{}\" in class ", show(name)], [" has illegal signature \"{}\"", show(descriptor)]);
     Ok(())
 }

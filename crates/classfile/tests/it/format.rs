@@ -81,6 +81,10 @@ fn each_fault_has_its_message() {
         },
         |class| variables(class, "LocalVariableTable", 0),
         |class| variables(class, "LocalVariableTypeTable", 1),
+        |class| _ = class.field(Flags::PUBLIC, "f", "La//b;", &[]),
+        |class| _ = class.declare(Flags::NATIVE, "m", "()V", &[("Exceptions", &[0, 0][..]); 2]),
+        |class| _ = class.field(Flags::PUBLIC, "f", "I", &[("RuntimeInvisibleAnnotations", &[0, 0][..]); 2]),
+        |class| _ = class.attribute("InnerClasses", &items(&[2, 2, 0, 0, 0, 2, 0, 0, 0])),
         // An attribute from a later version is ignored.
         |class| _ = class.attribute("Record", &[9]),
     ];

@@ -1,4 +1,4 @@
-//! Changes to a class file that keep its length, each aimed at one of its structures.
+//! Small changes to a class file, each aimed at one of its structures.
 
 use std::mem::discriminant;
 
@@ -226,7 +226,8 @@ impl<'a> Damage<'a> {
                 }
                 "link"
             }
-            (11..18, ..) => self.attribute(),
+            (11..16, ..) => self.attribute(),
+            (16..18, ..) => self.extra_attribute(),
             (18, ..) => {
                 let length =
                     if self.random.bool() { self.bytes.len() + 1 } else { self.random.usize(..self.bytes.len()) };
@@ -238,6 +239,27 @@ impl<'a> Damage<'a> {
                 "any byte"
             }
         }
+    }
+
+    /// Copies an attribute to the front of the table of the class or of a member.
+    fn extra_attribute(&mut self) -> &'static str {
+        let image = self.image;
+        let mut tables = vec![image.attributes()];
+        tables.extend(
+            image.fields().map(|field| field.attributes()).chain(image.methods().map(|method| method.attributes())),
+        );
+        let mut tables: Vec<Vec<_>> = tables.into_iter().map(|table| table.map(|(_, body)| body).collect()).collect();
+        tables.retain(|table| !table.is_empty());
+        if tables.is_empty() {
+            return "nothing";
+        }
+        let to = if self.random.u32(..3) == 0 { &tables[0] } else { pick(self.random, &tables) };
+        let from = if self.random.bool() { to } else { pick(self.random, &tables) };
+        let (first, body) = (self.offset(to[0]) - 6, *pick(self.random, from));
+        let copy = &image.bytes()[self.offset(body) - 6..][..6 + body.len()];
+        self.set(first - 2, to.len() as u16 + 1);
+        self.bytes.splice(first..first, copy.iter().copied());
+        "extra attribute"
     }
 
     fn attribute(&mut self) -> &'static str {
