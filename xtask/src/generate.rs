@@ -10,7 +10,11 @@ use ijen_locate::Jdk;
 use crate::{Result, cargo, run, target};
 
 pub fn programs(jdk: &Jdk, arguments: &[OsString]) -> Result {
-    with_rig(jdk, "programs", |rig| in_batches(seeds(arguments, 5000)?, 50, |seeds| programs::compare(rig, seeds)))
+    let chosen: Vec<_> = arguments.iter().skip(2).filter_map(|mode| mode.to_str()).collect();
+    let modes = if chosen.is_empty() { &programs::MODES } else { &chosen[..] };
+    with_rig(jdk, "programs", |rig| {
+        in_batches(seeds(arguments, 5000)?, 50, |seeds| programs::compare(rig, seeds, modes))
+    })
 }
 
 pub fn mutants(jdk: &Jdk, arguments: &[OsString]) -> Result {

@@ -23,7 +23,8 @@ Each command installs JDK 25 if there is none.
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
     bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
-    programs [N [S]]   compare N random programs with HotSpot in every tier, from seed S
+    programs [N [S [OPTIONS...]]]
+                       compare N random programs with HotSpot, from seed S, in every tier or with each OPTIONS
     mutants [N [S]]    compare how N damaged class files load, from seed S
 
 The last two test the executable that IJEN names, or else a release build.";

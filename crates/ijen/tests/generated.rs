@@ -17,7 +17,7 @@ fn check(name: &str, compare: impl FnOnce(&Rig<'_>) -> io::Result<Vec<Difference
 
 #[test]
 fn random_programs_compute_what_they_do_on_hotspot() {
-    check("programs", |rig| programs::compare(rig, 0..10));
+    check("programs", |rig| programs::compare(rig, 0..10, &programs::MODES));
 }
 
 #[test]

@@ -19,7 +19,7 @@ use expressions::Primitive;
 pub const MODES: [&str; 6] = ["-Xint", "-Xbaseline", "-Xcomp", "-Xbatch", "-Xbatch -Xgc-stress=5000", "-Xmixed"];
 
 /// Runs one batch.
-pub fn compare(rig: &Rig<'_>, seeds: Range<u64>) -> io::Result<Vec<Difference>> {
+pub fn compare(rig: &Rig<'_>, seeds: Range<u64>, modes: &[&str]) -> io::Result<Vec<Difference>> {
     let names: Vec<_> = seeds.clone().map(class_name).collect();
     let mut sources: Vec<_> = seeds.clone().map(|seed| (class_name(seed) + ".java", generate(seed))).collect();
     sources.push(("RunPrograms.java".into(), include_str!("../../java/RunPrograms.java").into()));
@@ -28,7 +28,7 @@ pub fn compare(rig: &Rig<'_>, seeds: Range<u64>) -> io::Result<Vec<Difference>> 
     // HotSpot's own optimiser is not beyond doubt, and C1 finishes sooner.
     let expected = rig.run(&rig.jdk.tool("java"), &format!("-XX:TieredStopAtLevel=1 {driver}"), &names)?;
     let mut differences = Vec::new();
-    for mode in MODES {
+    for &mode in modes {
         let actual = rig.run(rig.ijen, &format!("{mode} {driver}"), &names)?;
         for (((seed, (file, text)), hotspot), ijen) in seeds.clone().zip(&sources).zip(&expected).zip(actual) {
             if *hotspot != ijen {
@@ -174,7 +174,7 @@ impl Generator {
             _ = writeln!(calls, "{:16}try {{ mix({call}); }} catch (RuntimeException e) {{ mix(code(e)); }}", "");
             self.callees.push(Callee { name, result, cost });
         }
-        self.method("static", "once", Primitive::Long, "make(a)", (12, 600_000), Self::long_loop);
+        self.method("static", "once", Primitive::Long, "make(a)", (10, 300_000), Self::long_loop);
         (std::mem::take(&mut self.text), calls)
     }
 
