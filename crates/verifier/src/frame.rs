@@ -3,7 +3,16 @@
 use ijen_classfile::Kind;
 use ijen_classfile::bytecode::{Condition, Instruction, StackOp};
 
+use crate::error::{Checked, ensure};
 use crate::types::Type;
+
+/// Frames times locals can reach gigabytes in a method of 64 KiB. This many slots take 256 MiB.
+const MAX_STORED_SLOTS: usize = 1 << 25;
+
+pub(crate) fn check_storage(slots: usize) -> Checked {
+    ensure!(slots <= MAX_STORED_SLOTS, "Method is too complex: its frames hold over {MAX_STORED_SLOTS} slots");
+    Ok(())
+}
 
 #[derive(Default)]
 pub(crate) struct Frame {

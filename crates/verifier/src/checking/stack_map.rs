@@ -7,7 +7,7 @@ use ijen_classfile::bytecode::Opcode;
 
 use crate::class::ClassContext;
 use crate::error::{Checked, ensure, fault};
-use crate::frame::Frame;
+use crate::frame::{Frame, check_storage};
 use crate::layout::Starts;
 use crate::types::Type;
 
@@ -114,6 +114,7 @@ impl StackMap {
             local.append_to(&mut self.locals);
         }
         frame.locals.end = self.locals.len();
+        check_storage(self.locals.len())?;
         reader.end_list(frame.locals.len() <= reader.code.max_locals().into())
     }
 }

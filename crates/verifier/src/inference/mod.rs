@@ -8,6 +8,7 @@ mod constraints;
 mod instructions;
 mod merge;
 mod state;
+mod sweeps;
 
 use ijen_classfile::bytecode::{Instruction, decode};
 use ijen_classfile::subroutines::Returns;
@@ -15,9 +16,11 @@ use ijen_classfile::{Code, Method, mutf8};
 
 use crate::class::ClassContext;
 use crate::error::{Checked, ensure, fault};
+use crate::frame::check_storage;
 use crate::layout::{Coverage, Starts};
 use crate::types::Type;
 use state::State;
+use sweeps::Sweeps;
 
 #[derive(Default)]
 struct Block {
@@ -37,7 +40,9 @@ pub(crate) struct Inferrer<'c, 'a> {
     leaders: Vec<u32>,
     /// Those past the number of leaders are spare.
     blocks: Vec<Block>,
-    changed: Vec<bool>,
+    sweeps: Sweeps,
+    /// The slots in the states of all blocks.
+    stored_slots: usize,
     /// For each `jsr`: its target, its bci and the next.
     calls: Vec<[u32; 3]>,
     pub returns: Returns,
@@ -58,7 +63,8 @@ impl<'c, 'a> Inferrer<'c, 'a> {
             coverage: Coverage::default(),
             leaders: Vec::new(),
             blocks: Vec::new(),
-            changed: Vec::new(),
+            sweeps: Sweeps::default(),
+            stored_slots: 0,
             calls: Vec::new(),
             returns: Returns::new(),
             state: State::default(),
@@ -87,8 +93,8 @@ impl<'c, 'a> Inferrer<'c, 'a> {
             (block.bci, block.is_reached, block.ret) = (bci, false, None);
             self.starts.set_number(bci, number);
         }
-        self.changed.clear();
-        self.changed.resize(self.leaders.len(), false);
+        self.sweeps.reset(self.leaders.len());
+        self.stored_slots = 0;
     }
 
     fn run(&mut self, method: Method<'a>, code: Code<'a>) -> Checked {
@@ -99,13 +105,11 @@ impl<'c, 'a> Inferrer<'c, 'a> {
         self.state.subroutines.clear();
         self.state.cannot_return = false;
         self.flow_to(0, None)?;
-        while self.changed.contains(&true) {
-            self.coverage.rewind();
-            for number in 0..self.changed.len() {
-                if std::mem::take(&mut self.changed[number]) {
-                    self.run_block(number, code)?;
-                }
+        while let Some((number, starts_sweep)) = self.sweeps.take() {
+            if starts_sweep {
+                self.coverage.rewind();
             }
+            self.run_block(number, code)?;
         }
         Ok(())
     }
@@ -136,7 +140,9 @@ impl<'c, 'a> Inferrer<'c, 'a> {
                     self.flow_to(switch.default(), None)
                 }
                 Instruction::Jsr(entry) => {
-                    self.blocks[number].ret.inspect(|&ret| self.changed[ret] = true);
+                    if let Some(ret) = self.blocks[number].ret {
+                        self.sweeps.add(ret);
+                    }
                     self.flow_to(entry, None)
                 }
                 Instruction::Ret(slot) => self.return_to_callers(number, self.state.frame.local(slot.into()).payload()),
@@ -153,12 +159,14 @@ impl<'c, 'a> Inferrer<'c, 'a> {
     fn flow_to(&mut self, bci: u32, caught: Option<Type>) -> Checked {
         let number = self.block_at(bci)?;
         let block = &mut self.blocks[number];
-        self.changed[number] |= if std::mem::replace(&mut block.is_reached, true) {
-            block.state.absorb(&self.state, caught, self.class)?
-        } else {
+        if !std::mem::replace(&mut block.is_reached, true) {
+            self.stored_slots += self.state.frame.locals.len() + self.state.frame.stack.len();
+            check_storage(self.stored_slots)?;
             block.state.copy_from(&self.state, caught);
-            true
-        };
+        } else if !block.state.absorb(&self.state, caught, self.class)? {
+            return Ok(());
+        }
+        self.sweeps.add(number);
         Ok(())
     }
 

@@ -212,6 +212,15 @@ fn joins_and_stack_maps() {
 }
 
 #[test]
+fn a_method_cannot_demand_gigabytes() {
+    let method = crate::method("(I)V", (1, u16::MAX), |code, _| {
+        code.ops(&[Iconst0, Wide]).op_u16(Istore, u16::MAX - 1);
+        (0..20_000).fold(code, |code, _| code.op_u16(Goto, 3)).op(Return);
+    });
+    assert!(outcome(method.image()).0.unwrap().contains("Method is too complex"));
+}
+
+#[test]
 fn only_version_50_fails_over() {
     let unmapped: Body = plain!(|code, _| diamond(code).op(Return));
     assert_eq!([50, 51].map(|major| outcome(class(major, "m(I)V", unmapped)).0.is_none()), [true, false]);
