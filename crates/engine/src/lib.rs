@@ -52,6 +52,10 @@ impl Executor for Engine {
         optimizing::call_site_changed(env, site);
     }
 
+    fn discard_hoisted_reads(&self, env: &Env<'_>, world: &World, is_affected: &dyn Fn(&Method) -> bool) {
+        optimizing::discard_hoisted_reads(env, world, is_affected);
+    }
+
     fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         optimizing::visit_code_constants(world, is_full, visit);
     }

@@ -69,8 +69,6 @@ pub struct Launch {
     pub show_settings: Option<String>,
     /// `--dry-run`: load the main class but do not run it.
     pub dry_run: bool,
-    /// `--finalization=disabled`.
-    pub disable_finalization: bool,
     pub traces: Traces,
     /// `-XX:ActiveProcessorCount`.
     pub processor_count: Option<i32>,

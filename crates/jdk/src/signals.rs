@@ -1,6 +1,7 @@
 //! Signals that Java code handles. The process's first thread has nothing else to do, so it dispatches them.
 
 use std::ffi::c_int;
+use std::io::Write;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -50,6 +51,13 @@ pub fn install() {
     LazyLock::force(&ARRIVED);
     for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
         exchange(signal, Some(ignore as *const () as usize));
+    }
+}
+
+/// From now on, `SIGQUIT` prints the threads.
+pub fn enable_thread_dumps() {
+    if !jdk().launch.reduce_signals {
+        exchange(libc::SIGQUIT, Some(note as *const () as usize));
     }
 }
 
@@ -108,7 +116,13 @@ fn dispatch_pending(env: &mut Env<'_>) -> Result<()> {
     }
     for (signal, count) in PENDING.iter().enumerate() {
         for _ in 0..count.swap(0, Ordering::SeqCst) {
-            DISPATCH.call(env, &[(signal as i32).into()])?;
+            if signal as c_int == libc::SIGQUIT {
+                let text = threads::snapshot::dump(env);
+                // A closed stream is no reason to stop.
+                let _ = env.blocked(|| writeln!(std::io::stdout(), "{text}"));
+            } else {
+                DISPATCH.call(env, &[(signal as i32).into()])?;
+            }
         }
     }
     Ok(())

@@ -70,6 +70,8 @@ pub struct Options {
     /// `-Xgc-stress`: collect at every so many allocations; zero for never.
     pub gc_stress: u32,
     pub enable_preview: bool,
+    /// `--finalization=disabled`.
+    pub disable_finalization: bool,
     pub verification: Verification,
     pub print_compilation: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.

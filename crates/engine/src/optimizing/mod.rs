@@ -19,8 +19,8 @@ pub use history::MethodCompilations;
 use ijen_runtime::execution::code::Code;
 use ijen_runtime::{Env, Method};
 pub use registry::{
-    after_collection, call_site_changed, class_defined, class_initialized, classes_unloaded, visit_code_constants,
-    visit_weak_code_constants,
+    after_collection, call_site_changed, class_defined, class_initialized, classes_unloaded, discard_hoisted_reads,
+    visit_code_constants, visit_weak_code_constants,
 };
 
 use crate::method_data::MethodData;

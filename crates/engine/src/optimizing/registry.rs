@@ -12,10 +12,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::{HashMap, HashSet};
 use ijen_abi::ObjRef;
 use ijen_jit::ObjectId;
-use ijen_runtime::{Class, Env, Obj, Raw, World, vm};
+use ijen_runtime::{Class, Env, Method, Obj, Raw, World, vm};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::code::Installed;
+use super::code::{Installed, OptimizedCode};
 use super::hierarchy::Claim;
 use crate::method_data::MethodData;
 
@@ -150,6 +150,18 @@ pub fn class_defined(env: &mut Env<'_>, class: &'static Class) {
 
 pub fn call_site_changed(env: &mut Env<'_>, site: Obj<'_>) {
     invalidate(env, format_args!("a call site has changed"), |env, registry| registry.relying_on(site.raw(env)));
+}
+
+/// No read is hoisted across a call, so only a thread's innermost frame can hold one.
+pub fn discard_hoisted_reads(env: &Env<'_>, world: &World, is_affected: &dyn Fn(&Method) -> bool) {
+    let mut registry = lock(env);
+    let innermost = world.threads().filter_map(|thread| world.frames(thread).next());
+    for code in innermost.filter(|frame| OptimizedCode::of(frame.code).is_some()).map(|frame| Installed(frame.code)) {
+        if !code.is_invalid.load(Relaxed) && code.methods.iter().any(|method| is_affected(method)) {
+            registry.retire(code, format_args!("what it has read may have changed"));
+            code.invalidate(world);
+        }
+    }
 }
 
 pub fn class_initialized(class: &'static Class) {

@@ -175,7 +175,7 @@ impl Reader<'_, '_> {
             ("-Xrs", None) => self.launch.reduce_signals = true,
             ("--enable-preview", None) => options.enable_preview = true,
             ("--finalization", Some(value @ ("enabled" | "disabled"))) => {
-                self.launch.disable_finalization = value == "disabled"
+                options.disable_finalization = value == "disabled"
             }
             ("--finalization", Some(value)) => {
                 return refuse(format!("Invalid finalization value '{value}', must be 'disabled' or 'enabled'."));

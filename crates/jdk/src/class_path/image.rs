@@ -34,8 +34,13 @@ pub struct Image {
     contents: usize,
 }
 
-#[derive(Debug)]
-pub struct Compressed;
+pub enum Resource<'a> {
+    Plain(&'a [u8]),
+    /// A zlib stream, and the size that it inflates to.
+    Deflated(&'a [u8], usize),
+    /// Compressed in some other way.
+    Unreadable,
+}
 
 fn word(bytes: &[u8], offset: usize) -> Option<u32> {
     bytes.get(offset..)?.first_chunk().copied().map(u32::from_ne_bytes)
@@ -67,7 +72,7 @@ impl Image {
     }
 
     /// The class file of the class `name`, in internal form.
-    pub fn find_class(&self, module: &str, name: &[u8]) -> Option<Result<&[u8], Compressed>> {
+    pub fn find_class(&self, module: &str, name: &[u8]) -> Option<Resource<'_>> {
         let path = [b"/", module.as_bytes(), b"/", name, b".class"];
         let index = match word(&self.map, HEADER_BYTES + 4 * (hash(&path, HASH_MULTIPLIER) % self.table_length))? as i32
         {
@@ -81,11 +86,19 @@ impl Image {
         let is_match = [(MODULE, module.as_bytes()), (PARENT, package), (BASE, base), (EXTENSION, b"class")]
             .into_iter()
             .all(|(attribute, expected)| self.is_string(location[attribute], expected));
-        match (is_match, location[COMPRESSED_SIZE]) {
-            (false, _) => None,
-            (true, 0) => self.map[self.contents..].get(location[OFFSET]..)?.get(..location[SIZE]).map(Ok),
-            _ => Some(Err(Compressed)),
+        let stored = self.map[self.contents..].get(location[OFFSET]..).filter(|_| is_match)?;
+        match location[COMPRESSED_SIZE] {
+            0 => stored.get(..location[SIZE]).map(Resource::Plain),
+            size => Some(self.unwrap_compressed(stored.get(..size)?, location[SIZE]).unwrap_or(Resource::Unreadable)),
         }
+    }
+
+    /// The header has a magic word, two 8-byte sizes, the name of the method, a word for it, and whether the method is
+    /// the only one that was applied.
+    fn unwrap_compressed<'a>(&self, stored: &'a [u8], size: usize) -> Option<Resource<'a>> {
+        let (header, stream) = stored.split_first_chunk::<29>()?;
+        (self.is_string(word(header, 20)? as usize, b"zip") && header[28] != 0)
+            .then_some(Resource::Deflated(stream, size))
     }
 
     /// Each attribute is a byte with its kind and length, then a big-endian value.
@@ -106,13 +119,13 @@ impl Image {
 
 #[cfg(test)]
 mod tests {
-    use super::Image;
+    use super::{Image, Resource};
 
     #[test]
     fn only_the_classes_in_the_image_are_found() {
         let image = Image::open(&ijen_locate::Jdk::find_any().unwrap().home.join("lib/modules")).unwrap();
         for (module, name) in [("java.base", "java/util/Map$Entry"), ("java.sql", "module-info")] {
-            assert!(image.find_class(module, name.as_bytes()).unwrap().unwrap().starts_with(b"\xCA\xFE\xBA\xBE"));
+            assert!(matches!(image.find_class(module, name.as_bytes()), Some(Resource::Plain([0xCA, 0xFE, ..]))));
         }
         assert!(image.find_class("java.sql", b"java/lang/Object").is_none());
         assert!(

@@ -2,6 +2,7 @@
 
 mod entry;
 mod image;
+mod zip;
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -12,8 +13,8 @@ use ijen_runtime::{Definition, Module, Package, fatal, vm};
 
 use crate::launch::Launch;
 use entry::Entry;
-pub use entry::LIBZIP;
-use image::{Compressed, Image};
+use image::{Image, Resource};
+pub use zip::LIBZIP;
 
 pub struct BootClassPath {
     pub image: &'static Image,
@@ -64,12 +65,17 @@ impl BootClassPath {
         if let Some(bytes) = patches.find_map(|(_, entry)| entry.read_class(name)) {
             return Some(bytes.into());
         }
-        match self.image.find_class(module, name)? {
-            Ok(bytes) => Some(bytes.into()),
-            Err(Compressed) => fatal(format_args!(
-                "the JDK's lib/modules is compressed, which Ijen cannot read yet; run jlink without --compress"
-            )),
-        }
+        let bytes = match self.image.find_class(module, name)? {
+            Resource::Plain(bytes) => Some(bytes.into()),
+            Resource::Deflated(stream, size) => zip::inflate(stream, size).map(Cow::Owned),
+            Resource::Unreadable => None,
+        };
+        bytes.or_else(|| {
+            let name = ijen_classfile::mutf8::to_str(name);
+            fatal(format_args!(
+                "cannot decompress {name} in the JDK's lib/modules; only jlink's zip method is supported"
+            ))
+        })
     }
 
     /// The entry of `-Xbootclasspath/a` that has the class `name`.

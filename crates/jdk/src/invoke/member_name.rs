@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use ijen_classfile::{MemberKey, ReferenceKind};
+use ijen_classfile::{AccessFlags, Kind, MemberKey, ReferenceKind};
 use ijen_runtime::classes::Dispatch;
 use ijen_runtime::known_classes::{OBJECT, STRING};
 use ijen_runtime::linking::MethodReference;
@@ -63,7 +63,9 @@ pub fn method_of(member: Raw<'_>) -> Option<&'static Method> {
 /// A member's flags, without its reference kind.
 pub fn method_flags(method: &Method) -> i32 {
     let flag = |flag, applies| if applies { flag } else { 0 };
-    i32::from(method.access().bits())
+    // One use of a signature-polymorphic method has a fixed number of parameters.
+    let access = if method.polymorphic().is_some() { method.access() - AccessFlags::VARARGS } else { method.access() };
+    i32::from(access.bits())
         | if method.image().is_constructor() { IS_CONSTRUCTOR } else { IS_METHOD }
         | flag(CALLER_SENSITIVE, method.has_jdk_annotation(b"Ljdk/internal/reflect/CallerSensitive;"))
         | flag(HIDDEN_MEMBER, stack_trace::is_hidden(method))
@@ -118,7 +120,7 @@ fn init(env: &mut Env<'_>, member: Obj<'_>, reflected: Obj<'_>) -> Result<()> {
 /// Fills in the name and type of a resolved member.
 fn expand(env: &mut Env<'_>, member: Obj<'_>) -> Result<()> {
     let raw = member.raw(env);
-    let is_static = FLAGS.get_raw(raw) & i32::from(ijen_classfile::AccessFlags::STATIC.bits()) != 0;
+    let is_static = FLAGS.get_raw(raw) & i32::from(AccessFlags::STATIC.bits()) != 0;
     let field = HOLDER.get_raw(raw).and_then(|holder| holder.mirrored()?.field_at(OFFSET.get_raw(raw), is_static));
     let (name, member_type) = match (method_of(raw), field) {
         (Some(method), _) => (method.name(), objects::string(env, method.descriptor())?),
@@ -230,7 +232,7 @@ fn vm_info<'s>(env: &mut Env<'s>, member: Obj<'s>) -> Result<Obj<'s>> {
         }
         _ => (-1_i64, Some(member)),
     };
-    let index = boxing::boxed(env, ijen_classfile::Kind::Long, index.into())?;
+    let index = boxing::boxed(env, Kind::Long, index.into())?;
     objects::array_of(env, &OBJECT, &[index, target])
 }
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 use ijen_abi::object::REFERENT;
 use ijen_abi::records::ShapeKind;
 use ijen_runtime::known_classes::CLONEABLE;
-use ijen_runtime::{Env, Exception, Obj, Result};
+use ijen_runtime::{Env, Exception, Obj, Result, vm};
 
 use super::binding::{natives, nothing};
-use crate::jdk;
 
 natives! {
     b"java/lang/Object" => {
@@ -38,7 +37,7 @@ natives! {
         b"waitForReferencePendingList" => |env: &mut Env| env.wait_for_pending_references(),
     }
     b"java/lang/ref/Finalizer" => {
-        b"isFinalizationEnabled" => || !jdk().launch.disable_finalization,
+        b"isFinalizationEnabled" => || !vm().options.disable_finalization,
         b"reportComplete" => nothing,
     }
 }

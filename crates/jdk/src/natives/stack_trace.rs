@@ -185,15 +185,18 @@ pub fn describe(env: &Env<'_>, throwable: Obj<'_>) -> String {
         let (role, class) = (if text.is_empty() { "" } else { "Caused by: " }, throwable.class(env));
         let message = env.exception_message(throwable).map(|message| format!(": {message}")).unwrap_or_default();
         let _ = writeln!(text, "{role}{class}{message}");
-        for activation in BACKTRACE.get_raw(throwable.raw(env)).into_iter().flat_map(activations) {
-            let (class, name) = (activation.method.class(), mutf8::to_str(activation.method.name()));
-            let file = mutf8::to_str(class.image().source_file().unwrap_or(b"Unknown Source"));
-            let _ = match line(activation) {
-                NATIVE_LINE => writeln!(text, "\tat {class}.{name}(Native Method)"),
-                UNKNOWN_LINE => writeln!(text, "\tat {class}.{name}({file})"),
-                line => writeln!(text, "\tat {class}.{name}({file}:{line})"),
-            };
-        }
+        let stack = BACKTRACE.get_raw(throwable.raw(env)).into_iter().flat_map(activations);
+        stack.for_each(|activation| write_line(&mut text, activation));
     }
     text
+}
+
+pub fn write_line(text: &mut String, activation: Activation) {
+    let (class, name) = (activation.method.class(), mutf8::to_str(activation.method.name()));
+    let file = mutf8::to_str(class.image().source_file().unwrap_or(b"Unknown Source"));
+    let _ = match line(activation) {
+        NATIVE_LINE => writeln!(text, "\tat {class}.{name}(Native Method)"),
+        UNKNOWN_LINE => writeln!(text, "\tat {class}.{name}({file})"),
+        line => writeln!(text, "\tat {class}.{name}({file}:{line})"),
+    };
 }

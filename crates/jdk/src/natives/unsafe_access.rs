@@ -7,7 +7,7 @@ use std::time::Duration;
 use ijen_abi::ObjRef;
 use ijen_abi::object::ARRAY_ELEMENTS;
 use ijen_abi::records::ShapeKind;
-use ijen_runtime::{Class, Env, Exception, Field, Loader, Obj, Result, Thread};
+use ijen_runtime::{Class, Env, Exception, Field, Loader, Obj, Result, Thread, vm};
 
 use super::binding::{Unused, natives, nothing};
 use super::{loader, reflection, system};
@@ -281,7 +281,8 @@ fn wait_for_scoped_accesses(env: &mut Env<'_>) {
     const DEEPEST_ACCESS: usize = 10;
     let mut unseen = env.threads();
     while !unseen.is_empty() {
-        env.stop_the_world(|_, world| {
+        env.stop_the_world(|env, world| {
+            vm().executor.discard_hoisted_reads(env, world, &|method| method.has_jdk_annotation(SCOPED));
             unseen.retain(|&thread| {
                 let mut depth = 0;
                 let is_accessing = world.frames(thread).for_each_activation(|activation| {

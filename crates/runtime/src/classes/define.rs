@@ -254,7 +254,8 @@ fn assemble(parts: Parts) -> Box<Class> {
         display_slot = std::mem::offset_of!(ClassRecord, display) as u32 + 4 * depth;
     }
     let class = Box::new(Class {
-        has_finalizer: image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
+        has_finalizer: !vm().options.disable_finalization
+            && image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
         state: AtomicU8::new(if image.is_some() { ClassState::Loaded } else { ClassState::Initialized } as u8),
         record,
         form,

@@ -30,6 +30,9 @@ pub trait Executor: Sync {
     /// The target of a `CallSite` has just been changed.
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>);
 
+    /// Makes each thread that is running code with such a method inlined read afresh what that method reads.
+    fn discard_hoisted_reads(&self, env: &Env<'_>, world: &World, is_affected: &dyn Fn(&Method) -> bool);
+
     /// Shows the collector the references that compiled code keeps alive.
     fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
 

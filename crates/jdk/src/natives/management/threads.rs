@@ -3,17 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ijen_classfile::Kind;
-use ijen_runtime::execution::Activation;
 use ijen_runtime::known_classes::OBJECT;
-use ijen_runtime::{Env, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, Result, Thread, Value, World};
+use ijen_runtime::{Env, KnownClass, KnownMethod, Obj, Result, Thread, Value};
 
 use crate::natives::binding::natives;
 use crate::natives::{stack_trace, system, thread};
 use crate::objects;
-use crate::threads::{self, CENSUS, THREAD};
+use crate::threads::snapshot::{self, Snapshot};
+use crate::threads::{self, CENSUS, ID, THREAD};
 
 const INFO: &str = "java/lang/management/ThreadInfo";
-static ID: KnownField<i64> = KnownField::new("java/lang/Thread", "tid");
 static IS_CPU_TIME_ENABLED: AtomicBool = AtomicBool::new(true);
 
 natives! {
@@ -61,56 +60,13 @@ fn cpu_times<const USER_ONLY: bool>(env: &mut Env<'_>, ids: Obj<'_>, result: Obj
     result.raw(env).set_elements(0, &values);
 }
 
-/// A thread at one instant.
-struct Snapshot<'s> {
-    thread: Obj<'s>,
-    status: i32,
-    stack: Vec<Activation>,
-    held: Vec<Obj<'s>>,
-    awaited: Option<Obj<'s>>,
-    /// Whether `awaited` is a blocker of `LockSupport`, and not a monitor.
-    is_parked: bool,
-    owner: Option<Obj<'s>>,
-}
-
-fn held_monitors<'e>(env: &'e Env<'_>, world: &World, thread: &Thread) -> Vec<Raw<'e>> {
-    let awaited = world.awaited_monitor(env, thread);
-    // SAFETY: the thread is stopped, and the collector keeps its lock stack current.
-    let entered = thread.locked_objects().rev().map(|object| unsafe { Raw::new(env, object) });
-    entered.filter(|&object| Some(object) != awaited).collect()
-}
-
-fn snapshot<'s>(env: &Env<'s>, world: &World, object: Obj<'s>) -> Option<Snapshot<'s>> {
-    const OWNABLE: &str = "java/util/concurrent/locks/AbstractOwnableSynchronizer";
-    static SYNCHRONIZER: KnownClass = KnownClass::new(OWNABLE);
-    static OWNER: KnownField<Reference> = KnownField::new(OWNABLE, "exclusiveOwnerThread");
-    static BLOCKER: KnownField<Reference> = KnownField::new("java/lang/Thread", "parkBlocker");
-    const PARKED: i32 = 0x200;
-    let (raw, status) = (object.raw(env), threads::status(object.raw(env)));
-    let (thread, is_parked) = (threads::vm_thread(raw)?, status & PARKED != 0);
-    let awaited = if is_parked { BLOCKER.get_raw(raw) } else { world.awaited_monitor(env, thread) };
-    let owner = awaited.and_then(|awaited| match is_parked {
-        true => SYNCHRONIZER.is_supertype_of(awaited.class()).then(|| OWNER.get_raw(awaited))?,
-        false => world.threads().find(|other| held_monitors(env, world, other).contains(&awaited))?.object(env),
-    });
-    Some(Snapshot {
-        thread: object,
-        status,
-        stack: stack_trace::of_thread(env, world, raw)?,
-        held: held_monitors(env, world, thread).into_iter().map(|object| env.handle(object)).collect(),
-        awaited: awaited.map(|object| env.handle(object)),
-        is_parked,
-        owner: owner.map(|object| env.handle(object)),
-    })
-}
-
 /// Of the threads with these IDs, or of all.
 fn snapshots<'s>(env: &mut Env<'s>, ids: Option<Obj<'_>>) -> Vec<Option<Snapshot<'s>>> {
     let threads = match ids {
         Some(ids) => with_ids(env, ids.raw(env).elements()),
         None => threads::live_threads(env).into_iter().map(Some).collect(),
     };
-    env.stop_the_world(|env, world| threads.into_iter().map(|thread| snapshot(env, world, thread?)).collect())
+    snapshot::take(env, threads)
 }
 
 /// A negative `max_depth` is no limit.

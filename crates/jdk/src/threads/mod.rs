@@ -1,5 +1,7 @@
 //! The life of a `java.lang.Thread`: starting, attaching and ending.
 
+pub mod snapshot;
+
 use std::ffi::c_void;
 use std::io;
 use std::sync::OnceLock;
@@ -14,6 +16,7 @@ use crate::jni;
 const NAME: &str = "java/lang/Thread";
 pub static THREAD: KnownClass = KnownClass::new(NAME);
 pub static THREAD_NAME: KnownField<Reference> = KnownField::new(NAME, "name");
+pub static ID: KnownField<i64> = KnownField::new(NAME, "tid");
 /// The address of the VM's thread while this one is alive.
 static VM_THREAD: KnownField<usize> = KnownField::new(NAME, "eetop");
 static HOLDER: KnownField<Reference> = KnownField::new(NAME, "holder");
@@ -65,7 +68,7 @@ pub fn status(object: Raw<'_>) -> i32 {
     HOLDER.get_raw(object).map_or(0, |holder| STATUS.get_raw(holder))
 }
 
-fn is_daemon(object: Raw<'_>) -> bool {
+pub fn is_daemon(object: Raw<'_>) -> bool {
     HOLDER.get_raw(object).is_some_and(|holder| DAEMON.get_raw(holder) != 0)
 }
 
