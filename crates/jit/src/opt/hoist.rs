@@ -26,6 +26,23 @@ fn pin(graph: &Graph, pinned: &mut HashSet<Value>, value: Value, depth: u32) {
     }
 }
 
+/// Whether an input is pinned or computed from something that is. That may have happened before the test.
+fn uses_pinned(graph: &Graph, pinned: &HashSet<Value>, node: &Node) -> bool {
+    if pinned.is_empty() {
+        return false;
+    }
+    let (mut pending, mut seen) = (node.inputs.to_vec(), HashSet::new());
+    while let Some(value) = pending.pop() {
+        if pinned.contains(&value) {
+            return true;
+        }
+        if graph[value].op.has(Effects::PURE) && seen.insert(value) {
+            pending.extend(graph[value].inputs.iter());
+        }
+    }
+    false
+}
+
 pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dyn Vm<'_>) {
     let writes = writes_of(graph, cfg.blocks_of(of));
     let mut pinned = HashSet::new();
@@ -44,7 +61,7 @@ pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dy
             let are_invariant = node.inputs.iter().all(is_invariant);
             let is_pinned = node.inputs.iter().any(|input| pinned.contains(input));
             let can_move = match node.op {
-                _ if !are_invariant || is_pinned && node.op.has(Effects::CHECKED) => false,
+                _ if !are_invariant || node.op.has(Effects::CHECKED) && uses_pinned(graph, &pinned, node) => false,
                 Op::Guard(.., Reason::Unhandled) => false,
                 Op::Guard(..) => moves_guards,
                 Op::LinkGuard(class) => moves_guards && vm.class(class).is_initialized,
