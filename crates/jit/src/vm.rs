@@ -68,10 +68,11 @@ pub struct MethodInfo<'vm> {
 ///
 /// It takes at most six arguments, none of them floating-point. If it declines, having changed nothing, the method is
 /// called after all. It declines by returning null, or if the method returns no reference, a negative 64-bit number.
-#[derive(Clone, Copy, Debug)]
-pub struct Leaf {
-    /// It changes no other memory.
-    pub writes_elements: bool,
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Leaf {
+    Reads,
+    WritesElements,
+    WritesAnything,
 }
 
 /// When a field of a constant object is itself a constant.

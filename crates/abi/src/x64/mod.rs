@@ -25,7 +25,7 @@ mod types;
 use std::mem::offset_of;
 
 pub use arithmetic::*;
-use ijen_asm::{Assembler, Imm32, Mem, Operand, Reg, Width};
+use ijen_asm::{Assembler, Imm32, Mem, Operand, Reg, Width, Xmm};
 pub use monitors::*;
 pub use objects::*;
 pub use types::*;
@@ -37,6 +37,8 @@ pub const THREAD: Reg = Reg::R15;
 pub const FRAME: Reg = Reg::Rbp;
 pub const CALLEE: Reg = Reg::Rbx;
 pub const RESULT: Reg = Reg::Rax;
+/// Holds nothing from one sequence to the next, so a stub may change it.
+pub const SCRATCH_VECTOR: Xmm = Xmm(15);
 pub const ARGUMENTS: [Reg; 8] = [Reg::Rdi, Reg::Rsi, Reg::Rdx, Reg::Rcx, Reg::R8, Reg::R9, Reg::R12, Reg::R13];
 
 /// A class record or a method record.

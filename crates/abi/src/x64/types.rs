@@ -37,6 +37,29 @@ fn probe(a: &mut Assembler, class: Reg, key: Reg, shift: u32, entry: Reg) -> Mem
     Mem::at(entry, 4)
 }
 
+/// Follows all the probes for `key`, whose shift is given. Returns where its value is, or goes to `absent`.
+pub fn search_lookup(
+    a: &mut Assembler,
+    class: Reg,
+    key: Reg,
+    shift: u32,
+    [hash, entry]: [Reg; 2],
+    absent: Label,
+) -> Mem {
+    a.mov(W32, hash, key);
+    a.shr(W32, hash, shift as i32);
+    let next = a.here();
+    a.mov(W32, entry, hash);
+    a.add(W32, hash, 8);
+    a.and(W32, entry, Mem::at(class, offset_of!(ClassRecord, lookup_mask) as i32));
+    a.add(W32, entry, Mem::at(class, offset_of!(ClassRecord, lookup_table) as i32));
+    a.cmp(W32, Mem::at(entry, 0), 0);
+    a.jump_if(Cond::Equal, absent);
+    a.cmp(W32, key, Mem::at(entry, 0));
+    a.jump_if(Cond::NotEqual, next);
+    Mem::at(entry, 4)
+}
+
 /// Sets the zero flag if the lookup table of `class` says that it is a subtype of `supertype`, and clears it if it
 /// says not. Goes to `miss` if it does not say; [`Stub::IsSubtype`](crate::Stub::IsSubtype) then does.
 pub fn compare_lookup(a: &mut Assembler, class: Reg, supertype: Reg, temp: Reg, miss: Label) {

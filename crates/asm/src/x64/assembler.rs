@@ -210,6 +210,10 @@ impl Assembler {
 
     /// Emits the VEX form of `opcode`, at 128 bits, with `extra` as its third register.
     pub(super) fn encode_vex(&mut self, opcode: Opcode, reg: u8, extra: u8, rm: Operand) {
+        self.encode_vex_sized(opcode, false, reg, extra, rm);
+    }
+
+    pub(super) fn encode_vex_sized(&mut self, opcode: Opcode, is_256: bool, reg: u8, extra: u8, rm: Operand) {
         let prefix = [0, 0x66, 0xF3, 0xF2].iter().position(|&p| p == opcode.prefix).expect("a known prefix") as u8;
         let map = match opcode.bytes >> 8 {
             0x0F => 1,
@@ -217,7 +221,7 @@ impl Assembler {
             _ => 3,
         };
         let extensions = reg >> 3 << 2 | extension_bits(rm);
-        let tail = (!extra & 15) << 3 | prefix;
+        let tail = (!extra & 15) << 3 | u8::from(is_256) << 2 | prefix;
         if map == 1 && !opcode.is_wide && extensions & 3 == 0 {
             self.emit_bytes(&[0xC5, !extensions >> 2 << 7 | tail]);
         } else {

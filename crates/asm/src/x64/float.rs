@@ -22,7 +22,7 @@ impl Precision {
         Opcode::prefixed(if self == Self::Single { 0xF3 } else { 0xF2 }, 0x0F00 | byte)
     }
 
-    fn packed(self, byte: u32) -> Opcode {
+    pub(super) fn packed(self, byte: u32) -> Opcode {
         Opcode::prefixed(if self == Self::Single { 0 } else { 0x66 }, 0x0F00 | byte)
     }
 }

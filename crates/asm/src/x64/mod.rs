@@ -3,8 +3,10 @@ mod control;
 mod float;
 mod integer;
 mod operand;
+mod vector;
 
 pub use assembler::{Assembler, Label};
 pub use float::{FloatOp, Precision, Rounding};
 pub use integer::{AluOp, BitCount, ShiftOp, UnaryOp};
 pub use operand::{Cond, Imm32, Mem, Operand, Reg, Width, Xmm};
+pub use vector::LaneOp;

@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use ijen_abi::ObjRef;
-use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH};
+use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH, header};
+use ijen_abi::records::{Shape, ShapeKind};
 use ijen_runtime::memory::Primitive;
 use ijen_runtime::{Raw, Thread};
 
@@ -57,6 +58,27 @@ impl Object {
         (!self.0.is_null()).then(|| unsafe { Raw::in_leaf(thread(), self.0) })
     }
 
+    /// # Safety
+    /// It must not be null.
+    #[inline]
+    pub unsafe fn header(self) -> u32 {
+        // SAFETY: every object starts with its header.
+        unsafe { *(self.address() as *const u32) }
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Option<&Shape> {
+        // SAFETY: a header points to a class record, which starts with its shape.
+        (!self.0.is_null()).then(|| unsafe { &*((self.header() & header::CLASS) as usize as *const Shape) })
+    }
+
+    #[inline]
+    pub fn array_length(self) -> Option<usize> {
+        let is_array = matches!(self.shape()?.kind, ShapeKind::PrimitiveArray | ShapeKind::ReferenceArray);
+        // SAFETY: it is an array.
+        is_array.then(|| unsafe { *((self.address() + ARRAY_LENGTH as usize) as *const u32) } as usize)
+    }
+
     pub fn address(self) -> usize {
         self.0.address()
     }
@@ -99,6 +121,18 @@ impl<T: Primitive> Array<T> {
     }
 }
 
+impl Array<u8> {
+    /// The length, and the bytes up to the next multiple of 8. Those past the length mean nothing.
+    #[inline]
+    pub fn padded(&self) -> Option<(usize, &[u8])> {
+        let elements = self.pointer()?;
+        // SAFETY: an object's size is a multiple of 8.
+        Some((elements.len(), unsafe {
+            std::slice::from_raw_parts(elements.cast(), elements.len().next_multiple_of(8))
+        }))
+    }
+}
+
 /// An array of `char`, or of `byte` that holds UTF-16.
 #[repr(transparent)]
 pub struct Chars(Object);
@@ -110,9 +144,8 @@ impl Chars {
 
     #[inline]
     fn pointer(&self) -> Option<*mut [u16]> {
-        let array = self.0.raw()?;
-        let length = (array.length() << array.class().shape().element_shift) / 2;
-        Some(std::ptr::slice_from_raw_parts_mut(array.pointer(ARRAY_ELEMENTS as usize), length))
+        let length = (self.0.array_length()? << self.0.shape()?.element_shift) / 2;
+        Some(std::ptr::slice_from_raw_parts_mut((self.0.address() + ARRAY_ELEMENTS as usize) as *mut u16, length))
     }
 
     #[inline]

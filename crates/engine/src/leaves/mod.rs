@@ -26,6 +26,7 @@ use std::sync::LazyLock;
 
 use arguments::Answer;
 pub use arguments::DECLINED;
+use ijen_jit::Leaf as Effects;
 use ijen_runtime::Method;
 use ijen_runtime::memory::metadata::MetaSlice;
 
@@ -33,17 +34,16 @@ pub struct Leaf {
     class: &'static str,
     name: &'static str,
     descriptor: &'static str,
-    /// It changes no other memory.
-    pub writes_elements: bool,
+    pub effects: Effects,
     pub function: *const (),
 }
 
 const fn reads(class: &'static str, name: &'static str, descriptor: &'static str, function: *const ()) -> Leaf {
-    Leaf { class, name, descriptor, writes_elements: false, function }
+    Leaf { class, name, descriptor, effects: Effects::Reads, function }
 }
 
 const fn writes(class: &'static str, name: &'static str, descriptor: &'static str, function: *const ()) -> Leaf {
-    Leaf { class, name, descriptor, writes_elements: true, function }
+    Leaf { class, name, descriptor, effects: Effects::WritesElements, function }
 }
 
 const LATIN1: &str = "java/lang/StringLatin1";
@@ -52,6 +52,7 @@ const CODING: &str = "java/lang/StringCoding";
 const ARRAYS: &str = "java/util/Arrays";
 const SUPPORT: &str = "jdk/internal/util/ArraysSupport";
 const BIG_INTEGER: &str = "java/math/BigInteger";
+const COUNTER_MODE: &str = "com/sun/crypto/provider/CounterMode";
 const AES: &str = "com/sun/crypto/provider/AESCrypt";
 
 /// Each function's parameters must be those of its method, the receiver first.
@@ -100,6 +101,7 @@ const TABLE: &[Leaf] = &[
     writes("sun/security/provider/SHA5", "implCompress0", "([BI)V", ciphers::sha512 as _),
     writes(AES, "implEncryptBlock", "([BI[BI)V", ciphers::aes_encrypt as _),
     writes(AES, "implDecryptBlock", "([BI[BI)V", ciphers::aes_decrypt as _),
+    Leaf { effects: Effects::WritesAnything, ..writes(COUNTER_MODE, "implCrypt", "([BII[BI)I", ciphers::aes_counter as _) },
     writes("com/sun/crypto/provider/GHASH", "processBlocks", "([BII[J[J)V", ciphers::ghash as _),
 ];
 

@@ -1,6 +1,8 @@
 //! Hashing, allocating and copying objects of any class.
 
-use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD, MAX_INLINE_ALLOCATION};
+use std::ops::Range;
+
+use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD, MAX_INLINE_ALLOCATION, header};
 use ijen_abi::records::ShapeKind;
 use ijen_runtime::known_classes::CLONEABLE;
 use ijen_runtime::{Class, Raw, vm};
@@ -36,7 +38,7 @@ leaves! {
     }
 
     fn array_length(array: Object) -> Option<i32> {
-        array.raw().filter(|array| array.class().is_array()).map(|array| array.length() as i32)
+        array.array_length().map(|length| length as i32)
     }
 
     fn new_array(component: Object, length: i32) -> Option<Object> {
@@ -55,32 +57,68 @@ leaves! {
         // SAFETY: both objects have `size` bytes. Whole words are copied, so no racing store is torn.
         unsafe {
             copy.write(FIRST_FIELD, original.read::<u32>(FIRST_FIELD));
-            copy.pointer::<u64>(8).copy_from_nonoverlapping(original.pointer(8), size / 8 - 1);
+            move_bytes(original.pointer(8), copy.pointer(8), size - 8);
         }
         Some(copy.into())
     }
 
     fn copy_array(source: Object, from: i32, target: Object, to: i32, length: i32) -> Option<()> {
-        let (source, target, from, to) = (source.raw()?, target.raw()?, span(from, length), span(to, length));
-        let (source_class, target_class) = (source.class(), target.class());
-        let component = source_class.component().and(target_class.component())?;
-        if from.end > source.length() || to.end > target.length() {
+        let (shape, from, to) = (target.shape()?, span(from, length), span(to, length));
+        if from.end > source.array_length()? || to.end > target.array_length()? {
             return None;
         }
-        let holds_references = target_class.shape().kind == ShapeKind::ReferenceArray;
-        if source_class != target_class && !source_class.is_subtype_of(target_class) {
-            let fits = |index| source.element(index).is_none_or(|element| element.class().is_subtype_of(component));
-            (holds_references && source_class.shape().kind == ShapeKind::ReferenceArray && from.clone().all(fits)).then_some(())?;
+        if !std::ptr::eq(source.shape()?, shape) && !elements_fit(source, from.clone(), target)? {
+            return None;
         }
-        let shift = target_class.shape().element_shift;
-        let offset = |index: usize| ARRAY_ELEMENTS as usize + (index << shift);
+        let offset = |index: usize| ARRAY_ELEMENTS as usize + (index << shape.element_shift);
         // SAFETY: both ranges were checked, and the elements are of one size and fit the target.
         unsafe {
-            target.pointer::<u8>(offset(to.start)).copy_from(source.pointer(offset(from.start)), from.len() << shift);
-            if holds_references {
-                target.after_reference_stores(offset(to.start), to.len());
+            let (start, place) = (source.address() + offset(from.start), target.address() + offset(to.start));
+            move_bytes(start as *const u8, place as *mut u8, from.len() << shape.element_shift);
+            if shape.kind == ShapeKind::ReferenceArray && target.header() & header::WATCHED != 0 {
+                target.raw()?.after_reference_stores(offset(to.start), to.len());
             }
         }
         Some(())
+    }
+}
+
+/// For arrays of different classes.
+#[inline(never)]
+fn elements_fit(source: Object, range: Range<usize>, target: Object) -> Option<bool> {
+    let (source, component) = (source.raw()?, target.raw()?.class().component()?);
+    let declared =
+        source.class().component().filter(|declared| !declared.is_primitive() && !component.is_primitive())?;
+    let fits = |index| source.element(index).is_none_or(|element| element.class().is_subtype_of(component));
+    Some(declared.is_subtype_of(component) || range.into_iter().all(fits))
+}
+
+/// As `memmove`, which most copies are too short to be worth calling.
+///
+/// # Safety
+/// As for [`std::ptr::copy`].
+#[inline(always)]
+unsafe fn move_bytes(from: *const u8, to: *mut u8, count: usize) {
+    #[inline(always)]
+    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, count: usize) {
+        // SAFETY: `count` is between one and two `T`s, and both are read before either is written.
+        unsafe {
+            let last = count - size_of::<T>();
+            let (head, tail) = (from.cast::<T>().read_unaligned(), from.add(last).cast::<T>().read_unaligned());
+            to.cast::<T>().write_unaligned(head);
+            to.add(last).cast::<T>().write_unaligned(tail);
+        }
+    }
+    // SAFETY: the caller vouches for both ranges.
+    unsafe {
+        match count {
+            33.. => to.copy_from(from, count),
+            17.. => both_ends::<u128>(from, to, count),
+            8.. => both_ends::<u64>(from, to, count),
+            4.. => both_ends::<u32>(from, to, count),
+            2.. => both_ends::<u16>(from, to, count),
+            1 => *to = *from,
+            0 => {}
+        }
     }
 }

@@ -3,27 +3,26 @@
 use super::arguments::{Array, Chars, span};
 use super::arrays::first_difference;
 
-/// How many elements at the start of `elements` have none of the bits of `forbidden`.
-#[inline]
-fn clean_prefix<T: Copy + Into<u16>>(elements: &[T], forbidden: u16) -> usize {
-    const GROUP: usize = 16;
-    let is_clean = |group: &[T]| group.iter().fold(0, |bits, &element| bits | element.into()) & forbidden == 0;
-    let done = GROUP * elements.as_chunks::<GROUP>().0.iter().take_while(|group| is_clean(*group)).count();
-    done + elements[done..].iter().take_while(|&&element| is_clean(&[element])).count()
-}
-
 #[inline]
 fn narrow(source: Chars, from: i32, mut target: Array<u8>, to: i32, length: i32, forbidden: u16) -> Option<i32> {
     let units = source.all()?.get(span(from, length))?;
     let bytes = target.all_mut(&[source.object()])?.get_mut(span(to, length))?;
-    let count = clean_prefix(units, forbidden);
-    bytes.iter_mut().zip(&units[..count]).for_each(|(byte, &unit)| *byte = unit as u8);
-    Some(count as i32)
+    let mut done = 0;
+    for (bytes, units) in bytes.as_chunks_mut::<8>().0.iter_mut().zip(units.as_chunks::<8>().0) {
+        if units.iter().fold(0, |bits, unit| bits | unit) & forbidden != 0 {
+            break;
+        }
+        *bytes = units.map(|unit| unit as u8);
+        done += 8;
+    }
+    let rest = bytes[done..].iter_mut().zip(&units[done..]).take_while(|(_, unit)| **unit & forbidden == 0);
+    Some((done + rest.map(|(byte, &unit)| *byte = unit as u8).count()) as i32)
 }
 
 leaves! {
     fn equals(a: Array<u8>, b: Array<u8>) -> Option<i32> {
-        Some((a.all()? == b.all()?).into())
+        let (a, b) = (a.padded()?, b.padded()?);
+                Some((a.0 == b.0 && first_difference(a.1, b.1).is_none_or(|at| at >= a.0)).into())
     }
 
     fn compare(a: Array<u8>, b: Array<u8>) -> Option<i32> {
@@ -40,7 +39,9 @@ leaves! {
     }
 
     fn count_ascii(bytes: Array<u8>, start: i32, length: i32) -> Option<i32> {
-        Some(clean_prefix(bytes.all()?.get(span(start, length))?, 0x80) as i32)
+        let bytes = bytes.all()?.get(span(start, length))?;
+        let done = 16 * bytes.as_chunks::<16>().0.iter().take_while(|group| group.is_ascii()).count();
+        Some((done + bytes[done..].iter().take_while(|byte| byte.is_ascii()).count()) as i32)
     }
 
     fn inflate(source: Array<u8>, from: i32, target: Chars, to: i32, length: i32) -> Option<()> {

@@ -191,7 +191,7 @@ impl Vm<'static> for Oracle {
                     || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/DontInline;"),
                 is_hidden: class.is_hidden() || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;"),
                 compiled_size: MethodData::existing(method).map_or(0, |data| data.optimized.main_size.load(Relaxed)),
-                leaf: leaves::find(method).map(|leaf| Leaf { writes_elements: leaf.writes_elements }),
+                leaf: leaves::find(method).map(|leaf| leaf.effects),
             }
         })
     }

@@ -8,8 +8,9 @@ use std::sync::{LazyLock, OnceLock};
 use hashbrown::HashMap;
 use ijen_abi::Stub;
 use ijen_abi::object::header;
+use ijen_abi::records::METHOD_KEY_SHIFT;
 use ijen_abi::x64::{
-    ARGUMENTS, CALLEE, CALLEE_ENTRY, FRAME, THREAD, compare_subtype, field, load_class, select_interface, stub_argument,
+    ARGUMENTS, CALLEE, CALLEE_ENTRY, FRAME, THREAD, compare_subtype, field, load_class, search_lookup, stub_argument,
 };
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
@@ -190,7 +191,8 @@ pub fn dispatch_interface(a: &mut Emitter) {
     let miss = a.label();
     check_receiver_not_null(a);
     load_class(a, R10, RECEIVER);
-    select_interface(a, R10, R11, miss);
+    let selected = search_lookup(a, R10, CALLEE, METHOD_KEY_SHIFT, [Rax, R11], miss);
+    a.mov(W32, CALLEE, selected);
     a.jump_indirect(CALLEE_ENTRY);
 
     a.bind(miss);

@@ -6,11 +6,13 @@ use std::sync::OnceLock;
 use ijen_abi::Stub;
 use ijen_abi::address::{CARD_DIRTY, CARD_SHIFT, CARDS};
 use ijen_abi::object::{CARDED_ARRAY_LENGTH, header};
-use ijen_abi::records::{ClassRecord, ShapeKind, ThreadRecord};
-use ijen_abi::x64::{FRAME, RESULT, THREAD, array_length, field, load_class, stub_argument, thread};
+use ijen_abi::records::{CLASS_KEY_SHIFT, ClassRecord, ShapeKind, ThreadRecord};
+use ijen_abi::x64::{
+    FRAME, RESULT, SCRATCH_VECTOR, THREAD, array_length, field, load_class, search_lookup, stub_argument, thread,
+};
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
-use ijen_asm::{Cond, Mem, Xmm};
+use ijen_asm::{Cond, Label, Mem, Precision, UnaryOp, Xmm};
 use ijen_runtime::execution::frame::{EXIT_FLOAT_REGISTERS, EXIT_FLOAT_SIZE, EXIT_REGISTERS};
 
 use super::calls;
@@ -170,6 +172,51 @@ fn remember_element(a: &mut Emitter) {
     a.jump_to(stub_address(Stub::RememberField));
 }
 
+/// Runs `attempt` with four registers to spare. It either leaves the result in `rax` or goes to its label.
+fn attempt_before(a: &mut Emitter, routine: Routine, attempt: fn(&mut Emitter, Label)) {
+    const SPARE: [Reg; 4] = [Rax, Rcx, Rdx, Rsi];
+    let failed = a.label();
+    SPARE.into_iter().for_each(|register| a.push(register));
+    attempt(a, failed);
+    a.mov(W64, stub_argument(0), Rax);
+    SPARE.into_iter().rev().for_each(|register| a.pop(register));
+    a.ret();
+    a.bind(failed);
+    SPARE.into_iter().rev().for_each(|register| a.pop(register));
+    enter_rust(a, routine, Keeps::Everything);
+}
+
+fn is_subtype(a: &mut Emitter) {
+    attempt_before(a, routines::is_subtype, |a, absent| {
+        a.mov(W32, Rcx, stub_argument(0));
+        a.mov(W32, Rdx, stub_argument(1));
+        let answer = search_lookup(a, Rcx, Rdx, CLASS_KEY_SHIFT, [Rax, Rsi], absent);
+        a.mov(W32, Rax, answer);
+    });
+}
+
+/// Languages whose only numbers are doubles mostly divide positive whole ones.
+fn double_remainder(a: &mut Emitter) {
+    attempt_before(a, routines::double_remainder, |a, other| {
+        let to_bits = |a: &mut Emitter, whole: Reg| {
+            a.int_to_float(Precision::Double, SCRATCH_VECTOR, W64, whole);
+            a.mov_float(Precision::Double, Rdx, SCRATCH_VECTOR);
+        };
+        for (whole, position) in [(Rax, 0), (Rcx, 1)] {
+            a.truncate_float(W64, whole, Precision::Double, stub_argument(position));
+            a.cmp(W64, whole, position as i32);
+            a.jump_if(Cond::Less, other);
+            to_bits(a, whole);
+            a.cmp(W64, Rdx, stub_argument(position));
+            a.jump_if(Cond::NotEqual, other);
+        }
+        a.xor(W32, Rdx, Rdx);
+        a.unary(UnaryOp::Div, W64, Rcx);
+        to_bits(a, Rdx);
+        a.mov(W64, Rax, Rdx);
+    });
+}
+
 fn generate(a: &mut Emitter, stub: Stub) {
     use Keeps::{Everything, NoOperands};
     use routines as r;
@@ -184,9 +231,9 @@ fn generate(a: &mut Emitter, stub: Stub) {
         Stub::BalancedMonitorExit => (r::balanced_monitor_exit, Everything),
         Stub::RegisterFinalizer => (r::register_finalizer, Everything),
         Stub::Deoptimize => (r::deoptimize, Everything),
-        Stub::IsSubtype => (r::is_subtype, Everything),
+        Stub::IsSubtype => return is_subtype(a),
         Stub::FloatRemainder => (r::float_remainder, Everything),
-        Stub::DoubleRemainder => (r::double_remainder, Everything),
+        Stub::DoubleRemainder => return double_remainder(a),
         Stub::Throw => (r::throw, NoOperands),
         Stub::Unwind => (r::unwind_from_caller, NoOperands),
         Stub::ThrowNullPointer => (r::throw_null_pointer, NoOperands),

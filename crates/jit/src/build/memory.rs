@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Builder;
 use crate::ir::*;
-use crate::{Assumption, Constancy, Constant, FieldId};
+use crate::{Assumption, Constancy, Constant, FieldId, Leaf};
 
 /// Bounds the work at each branch and store. The oldest entry is forgotten first.
 const MAX_ENTRIES: usize = 48;
@@ -83,7 +83,8 @@ impl Writes {
                 Some(_) => {}
                 None => self.is_all = true,
             },
-            Op::Leaf(_, writes_elements) => self.includes_elements |= writes_elements,
+            Op::Leaf(_, Leaf::WritesElements) => self.includes_elements = true,
+            Op::Leaf(_, Leaf::WritesAnything) => self.is_all = true,
             _ => self.is_all |= op.has(Effects::WRITES_ALL),
         }
     }

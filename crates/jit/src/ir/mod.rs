@@ -4,6 +4,7 @@
 //! has its one entry as its first predecessor and its one back edge as its second.
 
 mod cfg;
+mod kernel;
 mod op;
 mod stamp;
 mod state;
@@ -15,6 +16,7 @@ use std::ops::{Index, IndexMut};
 pub use cfg::{Cfg, Loop};
 use hashbrown::HashMap;
 use ijen_classfile::Kind;
+pub use kernel::*;
 pub use op::*;
 use smallvec::SmallVec;
 pub use stamp::*;
@@ -147,6 +149,7 @@ pub struct Graph {
     pub state_values: Vec<Value>,
     /// For each [`Op::Switch`], the position among its successors for each index.
     pub tables: Vec<Vec<u32>>,
+    pub kernels: Vec<Kernel>,
     constants: HashMap<(Op, Ty), Value>,
 }
 

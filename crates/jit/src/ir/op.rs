@@ -5,7 +5,7 @@ use ijen_abi::Stub;
 use ijen_asm::Rounding;
 use ijen_classfile::Kind;
 
-use crate::{ClassId, FieldId, MethodId, ObjectId, Reason};
+use crate::{ClassId, FieldId, Leaf, MethodId, ObjectId, Reason};
 
 bitflags! {
     #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -95,7 +95,7 @@ operations! {
     ReverseBytes = PURE;
     /// An int cut to a smaller kind and extended again.
     Narrow(Kind) = PURE;
-    /// Java's conversion from the input's type.
+    /// Java's conversion from the input's type. A reference becomes its bits.
     Convert = PURE;
     /// The same bits as another type.
     Reinterpret = PURE;
@@ -123,6 +123,8 @@ operations! {
     /// No access moves across this. If set, the processor must also drain its stores.
     Fence(bool) = WRITES_ALL;
     Pause = WRITES_ALL;
+    /// `(trips, addresses and invariants..)`: runs this kernel of the graph.
+    Kernel(u32) = WRITES_ALL;
     /// `(object)`
     KeepAlive = ;
 
@@ -140,8 +142,8 @@ operations! {
     Call(Dispatch) = SAFEPOINT | CALLS | WRITES_ALL;
     /// `(arguments..)`: a stub that may throw, and has no result.
     CallStub(Stub) = SAFEPOINT | CALLS | WRITES_ALL;
-    /// `(arguments..)`: the [`Leaf`](crate::Leaf) for this method, and whether it writes to arrays.
-    Leaf(MethodId, bool) = CALLS;
+    /// `(arguments..)`: the [`Leaf`] for this method.
+    Leaf(MethodId, Leaf) = CALLS;
     EntryCheck = SAFEPOINT;
     Poll = SAFEPOINT;
     /// Holds the state in which a loop is entered, for guards that move out of it.

@@ -14,31 +14,31 @@ use crate::{Reason, Vm};
 const MAX_CONSTANT: i64 = 1 << 20;
 
 /// The loop goes on while `phi + offset` has not passed `limit`.
-struct Counter {
-    phi: Value,
-    stride: i64,
-    offset: i64,
-    limit: Value,
+pub struct Counter {
+    pub phi: Value,
+    pub stride: i64,
+    pub offset: i64,
+    pub limit: Value,
     /// Whether it also goes on at `limit`.
-    is_inclusive: bool,
-    test: Value,
+    pub is_inclusive: bool,
+    pub test: Value,
     /// The first block in which the test has been passed.
-    body: BlockId,
+    pub body: BlockId,
 }
 
 /// `scale * counter + constant + the sum of each invariant times its factor`.
-#[derive(Default)]
-struct Linear {
-    scale: i64,
-    constant: i64,
-    terms: SmallVec<[(Value, i64); 2]>,
+#[derive(Default, PartialEq)]
+pub struct Linear {
+    pub scale: i64,
+    pub constant: i64,
+    pub terms: SmallVec<[(Value, i64); 2]>,
 }
 
-struct Context<'a> {
-    graph: &'a mut Graph,
-    cfg: &'a Cfg,
-    of: &'a Loop,
-    entry: StateId,
+pub struct Context<'a> {
+    pub graph: &'a mut Graph,
+    pub cfg: &'a Cfg,
+    pub of: &'a Loop,
+    pub entry: StateId,
 }
 
 pub fn optimize(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dyn Vm<'_>) {
@@ -80,11 +80,11 @@ pub fn optimize(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: 
 }
 
 impl Context<'_> {
-    fn is_invariant(&self, value: Value) -> bool {
+    pub fn is_invariant(&self, value: Value) -> bool {
         !self.cfg.contains(self.of, self.graph[value].block)
     }
 
-    fn find_counter(&self) -> Option<Counter> {
+    pub fn find_counter(&self) -> Option<Counter> {
         let (graph, cfg, of) = (&*self.graph, self.cfg, self.of);
         let is_certain =
             |&&block: &&BlockId| cfg.loop_of(block) == cfg.loop_of(of.header) && cfg.dominates(block, of.latch);
@@ -112,15 +112,24 @@ impl Context<'_> {
         })
     }
 
-    fn add(&mut self, op: Op, ty: Ty, inputs: &[Value]) -> Value {
+    /// Adds a node in front of the loop, unless it would do nothing.
+    pub fn add(&mut self, op: Op, ty: Ty, inputs: &[Value]) -> Value {
+        let bits = |position: usize| self.graph.bits(*inputs.get(position)?);
+        match (op, bits(0), bits(1)) {
+            (Op::Add | Op::Sub | Op::Shl, _, Some(0)) | (Op::Mul, _, Some(1)) | (Op::Shl, Some(0), _) => {
+                return inputs[0];
+            }
+            (Op::Convert, Some(bits), _) => return self.graph.constant(ty, bits),
+            _ => {}
+        }
         self.graph.insert_last(self.of.preheader, op, ty, inputs, StateId::NONE)
     }
 
-    fn widen(&mut self, value: Value) -> Value {
+    pub fn widen(&mut self, value: Value) -> Value {
         self.add(Op::Convert, Ty::Long, &[value])
     }
 
-    fn with_long(&mut self, op: Op, value: Value, constant: i64) -> Value {
+    pub fn with_long(&mut self, op: Op, value: Value, constant: i64) -> Value {
         let constant = self.graph.constant(Ty::Long, constant);
         self.add(op, Ty::Long, &[value, constant])
     }
@@ -150,7 +159,7 @@ impl Context<'_> {
     }
 
     /// Adds `factor * value` to `sum`.
-    fn decompose(&self, value: Value, factor: i64, phi: Value, sum: &mut Linear, depth: u32) -> Option<()> {
+    pub fn decompose(&self, value: Value, factor: i64, phi: Value, sum: &mut Linear, depth: u32) -> Option<()> {
         let node = &self.graph[value];
         let constant = node.inputs.get(1).and_then(|&right| self.graph.bits(right));
         match (node.op, constant) {

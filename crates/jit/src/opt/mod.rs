@@ -7,6 +7,7 @@ mod escape;
 mod hoist;
 mod rebuild;
 mod select;
+mod vectorize;
 
 use crate::Vm;
 use crate::build::{Knowledge, Writes};
@@ -15,7 +16,7 @@ use crate::ir::*;
 /// Each round of scalar replacement can uncover the objects that the last round's objects held.
 const MAX_ESCAPE_ROUNDS: usize = 3;
 
-pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) -> Graph {
+pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge, has_vectors: bool) -> Graph {
     finish_pass(&mut graph, "parsing");
     if carries_new_object(&graph) {
         graph = rebuild::rebuild(&graph, vm, knowledge);
@@ -49,7 +50,11 @@ pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) ->
     finish_pass(&mut graph, "barrier removal");
     select::convert_branches(&mut graph);
     cleanup::remove_trivial_phis(&mut graph);
-    check(&graph, "branch conversion");
+    if has_vectors && cfg.loops.iter().any(|each| each.is_innermost) {
+        let cfg = Cfg::new(&graph);
+        cfg.loops.iter().for_each(|each| _ = vectorize::vectorize(&mut graph, &cfg, each));
+    }
+    check(&graph, "the last pass");
     graph
 }
 

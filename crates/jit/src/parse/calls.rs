@@ -111,7 +111,7 @@ impl<'vm> Parser<'_, 'vm> {
 
     /// Carries on where the leaf has declined.
     fn try_leaf(&mut self, target: MethodId, leaf: Leaf, call: &mut Call<'vm>) -> Result<(), Dead> {
-        let (op, kind) = (Op::Leaf(target, leaf.writes_elements), call.result_kind());
+        let (op, kind) = (Op::Leaf(target, leaf), call.result_kind());
         let arguments: Inputs = call.arguments.iter().map(|&value| self.b.simplest(value)).collect();
         let answer = self.b.append(op, if kind.is_reference() { Ty::Ref } else { Ty::Long }, &arguments, StateId::NONE);
         let has_declined = if kind.is_reference() {

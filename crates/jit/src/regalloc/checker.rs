@@ -77,7 +77,7 @@ fn run<T: Target>(
         allocation.place(loc).into_iter().for_each(|place| require(contents, place, input));
     }
     if node.op.has(Effects::CALLS) {
-        clobber(contents, RegisterSet::MAX);
+        clobber(contents, !demands.keeps);
     }
     if node.state != StateId::NONE {
         let snapshot = &allocation.snapshots[instruction.snapshot as usize];

@@ -44,6 +44,8 @@ pub struct Demands {
     pub in_register_or_constant: u8,
     /// Changed by the node, and used for none of its inputs.
     pub clobbers: RegisterSet,
+    /// For a call, the registers that it keeps after all.
+    pub keeps: RegisterSet,
     /// How many general registers it needs for itself.
     pub temps: u8,
     pub output: Output,

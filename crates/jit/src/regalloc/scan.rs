@@ -265,7 +265,7 @@ impl<T: Target> Scan<'_, T> {
         self.locked = 0;
         self.vacate(demands.clobbers);
         let inputs = if node.op.has(Effects::CALLS) {
-            self.prepare_call(node, dying)
+            self.prepare_call(node, demands.keeps, dying)
         } else {
             self.prepare_inputs(node, demands, dying)
         };
@@ -313,10 +313,27 @@ impl<T: Target> Scan<'_, T> {
         is_found
     }
 
+    /// Moves the values that are needed soonest to those of `safe` that are free.
+    fn shelter(&mut self, safe: RegisterSet, dying: &[Value]) {
+        for to in members(safe & !self.occupied) {
+            let exposed =
+                members(self.occupied & T::GENERAL & !safe).map(|from| (from, self.registers[usize::from(from)]));
+            let needed =
+                exposed.filter(|(_, value)| !dying.contains(value) && self.values[value.index()].stores.is_none());
+            let Some((from, value)) = needed.min_by_key(|&(_, value)| self.distance(value)) else { return };
+            self.release(from);
+            self.assign(value, to);
+            self.steps.push(Step::Move(Move { value, from: Loc::Register(from), to: Loc::Register(to) }));
+        }
+    }
+
     /// Leaves in its slot each value that outlives the call, and returns where the arguments are until it begins.
-    fn prepare_call(&mut self, node: &Node, dying: &[Value]) -> SmallVec<[Loc; 4]> {
+    fn prepare_call(&mut self, node: &Node, keeps: RegisterSet, dying: &[Value]) -> SmallVec<[Loc; 4]> {
+        if keeps != 0 {
+            self.shelter(keeps, dying);
+        }
         let inputs = node.inputs.iter().map(|&input| self.location(input)).collect();
-        for register in members(self.occupied) {
+        for register in members(self.occupied & !keeps) {
             let value = self.registers[usize::from(register)];
             if dying.contains(&value) && !self.is_in_state(node, value) {
                 self.release(register);

@@ -33,7 +33,7 @@ impl<'a> Emitter<'a, '_> {
 
     fn convert(&mut self, at: &Instruction, to: Ty, from: Ty) {
         match (from.is_float(), to.is_float()) {
-            (false, false) if to.is_wide() => self.a.movsx(W64, at.dst(), W32, at.reg(0)),
+            (false, false) if from == Ty::Int => self.a.movsx(W64, at.dst(), W32, at.reg(0)),
             (false, false) => self.a.mov(W32, at.dst(), at.reg(0)),
             (false, true) => self.a.int_to_float(precision(to), at.dst_xmm(), width(from), at.reg(0)),
             (true, false) => float_to_integer(&mut self.a, width(to), at.dst(), precision(from), at.xmm(0)),

@@ -4,10 +4,10 @@ use ijen_abi::x64::{ARGUMENTS, CALLEE, FRAME, RESULT, THREAD};
 use ijen_asm::Reg;
 use ijen_classfile::Kind;
 
-use super::Features;
 use super::calls::argument_slots;
 use super::conditions::truth_value;
 use super::memory::displacement;
+use super::{Features, kernels};
 use crate::Vm;
 use crate::ir::*;
 use crate::regalloc::{Demands, Output, Register, RegisterSet, Target};
@@ -20,6 +20,8 @@ pub struct Machine<'a, 'vm> {
 const fn set(reg: Reg) -> RegisterSet {
     1 << reg as u8
 }
+
+const KEPT_BY_C: RegisterSet = set(Reg::Rbx) | set(Reg::R12) | set(Reg::R13) | set(Reg::R14);
 
 const fn fixed(reg: Reg) -> Output {
     Output::Fixed(reg as u8)
@@ -88,9 +90,8 @@ impl Target for Machine<'_, '_> {
                 output: ARGUMENTS.get(usize::from(slot)).map_or(Output::Any, |&reg| fixed(reg)),
                 ..registers(0)
             },
-            Op::Caught | Op::Call(_) | Op::Leaf(..) | Op::NewMultiArray(_) => {
-                Demands { output: fixed(RESULT), ..registers(0) }
-            }
+            Op::Leaf(..) => Demands { keeps: KEPT_BY_C, output: fixed(RESULT), ..registers(0) },
+            Op::Caught | Op::Call(_) | Op::NewMultiArray(_) => Demands { output: fixed(RESULT), ..registers(0) },
 
             Op::Rem if node.ty.is_float() => registers(0),
             Op::Div if !node.ty.is_float() => wide_result(Reg::Rax),
@@ -131,6 +132,9 @@ impl Target for Machine<'_, '_> {
                         Demands { in_register, clobbers: set(Reg::Rax), output: fixed(Reg::Rax), ..address }
                     }
                 }
+            }
+            Op::Kernel(kernel) => {
+                Demands { temps: 1, clobbers: kernels::clobbers(&graph.kernels[kernel as usize]), ..registers(u8::MAX) }
             }
             Op::New(_) => Demands { temps: 1, output: Output::Early, ..registers(0) },
             Op::NewArray(..) => {

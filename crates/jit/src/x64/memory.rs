@@ -4,11 +4,11 @@ use ijen_abi::Stub;
 use ijen_abi::object::{ARRAY_ELEMENTS, REFERENCE_SHIFT, mirror};
 use ijen_abi::x64::*;
 use ijen_asm::Width::*;
-use ijen_asm::{Cond, Imm32, Label, Mem, Reg, Width};
+use ijen_asm::{Cond, Imm32, Label, Mem, Reg};
 use ijen_classfile::Kind;
 
 use super::Emitter;
-use super::moves::{precision, width};
+use super::moves::{precision, width, width_of};
 use crate::ir::*;
 use crate::regalloc::{Instruction, Loc};
 use crate::{ClassId, Place, Relocation};
@@ -21,10 +21,6 @@ pub fn displacement(graph: &Graph, node: &Node, address: Address, kind: Kind) ->
         Address::Raw(_) => graph.bits(node.inputs[1])?,
     };
     offset.try_into().ok()
-}
-
-fn width_of(kind: Kind) -> Width {
-    [W8, W16, W32, W64][kind.size().ilog2() as usize]
 }
 
 impl<'a> Emitter<'a, '_> {
@@ -62,8 +58,8 @@ impl<'a> Emitter<'a, '_> {
         let source = self.address(at, address, kind);
         match kind {
             Kind::Float | Kind::Double => self.a.mov_float(precision(Ty::of(kind)), at.dst_xmm(), source),
-            Kind::Byte | Kind::Short => self.a.movsx(W32, at.dst(), width_of(kind), source),
-            _ => self.a.movzx(at.dst(), width_of(kind), source),
+            Kind::Byte | Kind::Short => self.a.movsx(W32, at.dst(), width_of(kind.size()), source),
+            _ => self.a.movzx(at.dst(), width_of(kind.size()), source),
         }
     }
 
@@ -71,7 +67,7 @@ impl<'a> Emitter<'a, '_> {
         let (target, value) = (self.address(at, address, kind), at.inputs[at.inputs.len() - 1]);
         if kind.size() < 4 {
             let source = self.operand(value);
-            self.a.mov(width_of(kind), target, source);
+            self.a.mov(width_of(kind.size()), target, source);
         } else {
             self.move_to_operand(target.into(), value, Ty::of(kind));
         }

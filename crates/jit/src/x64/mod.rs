@@ -12,6 +12,7 @@ mod arithmetic;
 mod calls;
 mod conditions;
 mod demands;
+mod kernels;
 mod memory;
 mod moves;
 
@@ -38,6 +39,7 @@ pub struct Features {
     /// With BMI1.
     pub bmi2: bool,
     pub avx: bool,
+    pub avx2: bool,
     pub fma: bool,
 }
 
@@ -49,6 +51,7 @@ impl Features {
             lzcnt: is_x86_feature_detected!("lzcnt"),
             bmi2: is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2"),
             avx: is_x86_feature_detected!("avx"),
+            avx2: is_x86_feature_detected!("avx2"),
             fma: is_x86_feature_detected!("fma"),
         }
     }
@@ -231,6 +234,7 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
             Op::Atomic(atomic, kind) => self.atomic(at, atomic, kind),
             Op::Fence(true) => self.a.full_fence(),
             Op::Fence(false) | Op::KeepAlive | Op::LoopEntry => {}
+            Op::Kernel(kernel) => self.kernel(at, &self.graph.kernels[kernel as usize]),
             Op::Pause => self.a.pause(),
             Op::New(class) => self.new_instance(at, class),
             Op::NewArray(class, kind) => self.new_array(at, class, kind),

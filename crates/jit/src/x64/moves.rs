@@ -1,6 +1,6 @@
 //! Operands, and moving values between registers, slots and constants.
 
-use ijen_abi::x64::FRAME;
+use ijen_abi::x64::{FRAME, SCRATCH_VECTOR};
 use ijen_asm::Width::*;
 use ijen_asm::{FloatOp, Imm32, Mem, Operand, Precision, Reg, Width, Xmm};
 use smallvec::SmallVec;
@@ -10,12 +10,16 @@ use crate::ir::*;
 use crate::regalloc::{Instruction, Loc, Move, Register};
 use crate::{Place, Relocation, slot_offset};
 
-pub const SCRATCH: Xmm = Xmm(15);
+pub const SCRATCH: Xmm = SCRATCH_VECTOR;
 /// Holds one value of a cycle of moves.
 const PARKING: Place = Place::Register(16 + 14);
 
 pub fn width(ty: Ty) -> Width {
     if ty.is_wide() { W64 } else { W32 }
+}
+
+pub fn width_of(bytes: usize) -> Width {
+    [W8, W16, W32, W64][bytes.ilog2() as usize]
 }
 
 pub fn precision(ty: Ty) -> Precision {

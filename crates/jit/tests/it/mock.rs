@@ -150,7 +150,7 @@ impl Vm<'static> for Mock {
             dont_inline: definition.name() == b"opaque",
             is_hidden: false,
             compiled_size: 0,
-            leaf: (definition.name() == b"arraycopy").then_some(Leaf { writes_elements: true }),
+            leaf: (definition.name() == b"arraycopy").then_some(Leaf::WritesElements),
         }
     }
 

@@ -1,0 +1,97 @@
+// gc-stress: 1000
+import java.util.Arrays;
+import java.util.Random;
+
+/** Loops that can do several trips at once, with every alignment, length and overlap. */
+public class Vectors {
+    static void scale(float[] to, float[] from, float factor, int count) {
+        for (int i = 0; i < count; i++) to[i] += factor * from[i] / 3 - 1;
+    }
+
+    static void roots(double[] to, double[] from, int start, int end) {
+        for (int i = start; i <= end; i++) to[i] = Math.sqrt(from[i] * from[i] + 2) - from[i];
+    }
+
+    static void shifted(int[] to, int at, int[] from, int start, int count) {
+        for (int i = 0; i < count; i++) to[at + i] = Math.max(from[start + i] >> 3, from[start + i] * 7 >>> 5) ^ at << 2;
+    }
+
+    static void carried(int[] values, int count) {
+        for (int i = 1; i < count; i++) values[i] += values[i - 1];
+    }
+
+    static int readsBack(int[] first, int[] second, int count) {
+        int sum = 5;
+        for (int i = 0; i < count; i++) {
+            first[i] = second[i] - 3;
+            sum += second[i];
+        }
+        return sum;
+    }
+
+    static void bytes(byte[] to, byte[] from, int at, int count) {
+        for (int i = 0; i < count; i++) to[i] = (byte) ((to[i] ^ from[at + i]) + 200);
+    }
+
+    static void widened(char[] chars, short[] shorts, byte[] bytes, int count) {
+        for (int i = 0; i < count; i++) shorts[i] = (short) (chars[i] * bytes[i] + (bytes[i] & 0xff));
+    }
+
+    static void halved(char[] chars, int count) {
+        for (int i = 0; i < count; i++) chars[i] = (char) (chars[i] * 9 >> 1);
+    }
+
+    static void longs(long[] to, int[] from, int count) {
+        int i = 0;
+        do to[i] = (to[i] << 7 | to[i] >>> 60) + from[i]; while (++i < count);
+    }
+
+    static long reductions(int[] ints, char[] chars, byte[] bytes, int count) {
+        int least = 77, bits = -2, product = 1;
+        long total = count;
+        for (int i = 0; i < count; i++) least = Math.min(least, ints[i]);
+        for (int i = 0; i < count; i++) bits &= ints[i] | 0x7ffefff;
+        for (int i = 0; i < count; i++) product += chars[i] * bytes[i];
+        for (int i = 0; i < count; i++) total += ints[i];
+        for (int i = 0; i < count; i++) total ^= chars[i];
+        return total + least + bits + product;
+    }
+
+    public static void main(String[] arguments) {
+        Random random = new Random(2);
+        int size = 160;
+        float[] floats = new float[size], otherFloats = new float[size];
+        double[] doubles = new double[size];
+        int[] ints = new int[size], otherInts = new int[size];
+        long[] longs = new long[size];
+        byte[] bytes = new byte[size], otherBytes = new byte[size];
+        char[] chars = new char[size];
+        short[] shorts = new short[size];
+        long hash = 0;
+        for (int round = 1; round <= 3000; round++) {
+            for (int i = round % 8; i < size; i += 8) {
+                doubles[i] = floats[i] = otherFloats[i] = random.nextFloat();
+                chars[i] = (char) (otherInts[i] = random.nextInt());
+                otherBytes[i] = (byte) (ints[i] = random.nextInt());
+            }
+            boolean overlaps = round % 3 == 0;
+            int a = random.nextInt(10), b = random.nextInt(10), count = random.nextInt(round > 2500 ? 170 : 150) - 2;
+            try {
+                scale(floats, overlaps ? floats : otherFloats, a, count);
+                roots(doubles, doubles, a, count);
+                shifted(ints, a, overlaps ? ints : otherInts, b, count);
+                carried(ints, count);
+                hash += readsBack(ints, overlaps ? ints : otherInts, count);
+                bytes(bytes, overlaps ? bytes : otherBytes, b, count);
+                widened(chars, shorts, bytes, count);
+                halved(chars, count);
+                longs(longs, ints, count);
+                hash += reductions(ints, chars, bytes, count);
+            } catch (ArrayIndexOutOfBoundsException e) {
+                hash += e.getMessage().hashCode();
+            }
+            hash = hash * 31 + Arrays.deepHashCode(new Object[] {floats, doubles, ints, longs, bytes, chars, shorts});
+            if (round % 500 == 0) System.out.println(hash);
+        }
+    }
+}
