@@ -218,7 +218,7 @@ impl Generator {
         }
     }
 
-    /// A method that a compiler is likely to know. Each capital after `#` is an argument of that type.
+    /// A method that a compiler is likely to know.
     fn library_call(&mut self, primitive: Primitive, depth: u32) -> String {
         let call = self.choose(match primitive {
             Int => {
@@ -240,11 +240,21 @@ impl Generator {
                  Double.longBitsToDouble(#J)"
             }
         });
-        let mut parts = call.split('#');
+        self.fill(&call, depth)
+    }
+
+    /// Fills the holes that `idioms.txt` describes.
+    pub(super) fn fill(&mut self, template: &str, depth: u32) -> String {
+        let variable = self.choose("a a vI0 vI1 vI2 vI3 sI");
+        let mut parts = template.split('#');
         let mut text = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            let argument = Primitive::ALL.into_iter().find(|argument| part.starts_with(argument.letter()));
-            text += &self.expression(argument.unwrap_or(Int), depth);
+            text += &match Primitive::ALL.into_iter().find(|primitive| part.starts_with(primitive.letter())) {
+                Some(primitive) => self.expression(primitive, depth),
+                None if part.starts_with('@') => self.node(),
+                None if part.starts_with('$') => self.random.u32(1..10).to_string(),
+                None => variable.clone(),
+            };
             text += &part[1..];
         }
         text

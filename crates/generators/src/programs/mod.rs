@@ -203,7 +203,7 @@ impl Generator {
             digests.extend(variables.iter().map(|variable| primitive.to_long(variable)));
         }
         let other = self.choose("new_Node(a) new_Node(7) SHARED o0").replace('_', " ");
-        self.line(format!("Node o0 = {node}, o1 = {other}; Object x = o1; int[] t = {{a, 1, 2, 3}};"));
+        self.line(format!("Node o0 = {node}, o1 = {other}; Object x = o1; int[] t = {{a, 1, 2, 3}}, u = aI;"));
         body(self);
         // What is left out is dead sooner.
         digests.retain(|_| self.chance(70));

@@ -39,7 +39,7 @@ impl Generator {
             39..46 => self.jump(),
             46..58 => self.reference_assignment(),
             58..60 => self.lambda(),
-            60..62 if self.afford(10) => self.bulk_operation(),
+            60..80 => self.idiom(),
             _ => {
                 let primitive = self.primitive();
                 let assignment = self.assignment(primitive, 3);
@@ -199,18 +199,12 @@ impl Generator {
         ));
     }
 
-    fn bulk_operation(&mut self) {
-        let primitive = self.primitive();
-        let array = format!("a{}", primitive.letter());
-        let statement = match self.random.u32(..5) {
-            0..2 => {
-                let (from, to, count) = (self.expression(Int, 1), self.random.u32(..16), self.choose("0 1 7 16 a&15"));
-                format!("System.arraycopy({array}, {from} & 15, {array}, {to}, {count});")
-            }
-            2 => format!("java.util.Arrays.fill({array}, 3, 20, {});", self.expression(primitive, 1)),
-            3 => format!("{array} = {array}.clone();"),
-            _ => format!("vI1 += (\"s\" + {}).hashCode();", self.expression(Long, 1)),
-        };
+    fn idiom(&mut self) {
+        let idioms: Vec<_> =
+            include_str!("../../java/idioms.txt").lines().filter(|line| !line.starts_with("//")).collect();
+        let idiom = *crate::pick(&mut self.random, &idioms);
+        self.cost += self.repeats * if idiom.contains("for (") { 8 } else { 1 };
+        let statement = self.fill(idiom, 1);
         self.line(statement);
     }
 }
