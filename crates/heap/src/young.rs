@@ -369,9 +369,10 @@ unsafe fn copy_in_steps(original: Object, address: usize, size: usize) -> Object
     let (from, to) = (original.address() as *const u8, address as *mut u8);
     // SAFETY: the caller's promise.
     unsafe {
-        to.copy_from_nonoverlapping(from, STEP);
+        // A step that reads past the end of a region may run into the copy itself.
+        to.copy_from(from, STEP);
         if size > STEP {
-            to.add(STEP).copy_from_nonoverlapping(from.add(STEP), STEP);
+            to.add(STEP).copy_from(from.add(STEP), STEP);
             if size > 2 * STEP {
                 to.add(2 * STEP).copy_from_nonoverlapping(from.add(2 * STEP), size - 2 * STEP);
             }
