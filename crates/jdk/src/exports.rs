@@ -8,10 +8,10 @@ use parking_lot::RawMutex;
 use parking_lot::lock_api::RawMutex as _;
 
 use crate::class_path::LIBZIP;
-use crate::jni::x64::{VaList, forward_variadic};
-use crate::jni::{self};
+use crate::jni;
 use crate::natives::system;
 use crate::shared_library::SharedLibrary;
+use crate::x64::{VaList, forward_variadic};
 
 /// Leaves an exception pending for the native method that is running.
 fn throw(exception: Exception, message: &str) {

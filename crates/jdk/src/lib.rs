@@ -7,6 +7,7 @@ mod boot;
 mod boxing;
 mod class_path;
 mod exports;
+mod foreign;
 mod invoke;
 mod jni;
 pub mod launch;
@@ -15,6 +16,7 @@ mod objects;
 mod shared_library;
 mod signals;
 mod threads;
+mod x64;
 
 use std::sync::OnceLock;
 use std::time::{Instant, SystemTime};

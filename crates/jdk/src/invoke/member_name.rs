@@ -138,7 +138,7 @@ fn expand(env: &mut Env<'_>, member: Obj<'_>) -> Result<()> {
 }
 
 /// The descriptor of a `Class`, a `MethodType` or a `String`.
-fn descriptor_of(member_type: Raw<'_>) -> Vec<u8> {
+pub fn descriptor_of(member_type: Raw<'_>) -> Vec<u8> {
     static RESULT: KnownField<Reference> = KnownField::new("java/lang/invoke/MethodType", "rtype");
     static PARAMETERS: KnownField<Reference> = KnownField::new("java/lang/invoke/MethodType", "ptypes");
     if let Some(class) = member_type.mirrored() {

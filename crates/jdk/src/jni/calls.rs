@@ -5,10 +5,9 @@ use ijen_runtime::{Class, Env, Method, Obj, Result, Value};
 use smallvec::SmallVec;
 
 use super::binding::{Function, Outcome, Parameter, enter};
-use super::native_method::normalized;
-use super::x64::{Returned, VaList, forward_variadic};
 use super::{JObject, JniEnv};
 use crate::natives::reflection;
+use crate::x64::{Returned, VaList, forward_variadic, normalized};
 
 /// Where the arguments of a call are.
 trait Source {

@@ -14,7 +14,6 @@ mod native_method;
 mod references;
 mod strings;
 mod table;
-pub mod x64;
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;

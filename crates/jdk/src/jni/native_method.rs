@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 use ijen_classfile::{Kind, descriptor, mutf8};
 use ijen_runtime::{Arguments, Env, Exception, KnownMethod, Method, NativeFunction, Result, Value};
 
-use super::x64::Call;
 use super::{JObject, JniEnv, call_out};
+use crate::x64::{Call, FIRST_FLOAT, RAX, normalized};
 use crate::{jdk, objects};
 
 pub fn link(env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction> {
@@ -70,17 +70,6 @@ fn look_up(env: &mut Env<'_>, method: &'static Method) -> Result<usize> {
     Err(env.throw(Exception::UnsatisfiedLink, format_args!("'{method}'")))
 }
 
-/// A primitive as Java has it, from the low bits that C sets.
-pub fn normalized(kind: Kind, bits: u64) -> u64 {
-    match kind {
-        Kind::Boolean => (bits as u8 != 0).into(),
-        Kind::Byte => bits as i8 as u64,
-        Kind::Char => (bits as u16).into(),
-        Kind::Short => bits as i16 as u64,
-        _ => bits,
-    }
-}
-
 fn call(env: &mut Env<'_>, method: &'static Method, arguments: Arguments<'_>) -> Result<u64> {
     let (function, mut call, mut slot) = (address(env, method)?, Call::default(), 0);
     call.push(JniEnv::of(env.thread()).0 as u64, false);
@@ -97,11 +86,11 @@ fn call(env: &mut Env<'_>, method: &'static Method, arguments: Arguments<'_>) ->
     }
     // SAFETY: whoever provides the function vouches for its type and for the reference that it returns.
     unsafe {
-        let returned = call_out(env, |_| call.make(function))?;
+        call_out(env, |_| call.make(function))?;
         Ok(match method.return_kind() {
-            Kind::Reference => Value::from(JObject(returned.integer as usize).get(env)).to_slot(env),
-            Kind::Float | Kind::Double => returned.float.to_bits(),
-            kind => normalized(kind, returned.integer),
+            Kind::Reference => Value::from(JObject(call.registers[RAX] as usize).get(env)).to_slot(env),
+            Kind::Float | Kind::Double => call.registers[FIRST_FLOAT],
+            kind => normalized(kind, call.registers[RAX]),
         })
     }
 }

@@ -16,6 +16,7 @@ pub mod system;
 mod thread;
 mod unsafe_access;
 
+use ijen_runtime::classes::Polymorphic;
 use ijen_runtime::{Method, NativeFunction};
 
 pub use array::store_element;
@@ -37,7 +38,11 @@ pub fn find(method: &Method) -> Option<NativeFunction> {
         constant_pool::find,
         null_pointer::find,
         management::find,
+        crate::foreign::find,
     ];
+    if method.polymorphic() == Some(Polymorphic::LinkToNative) {
+        return Some(crate::foreign::link_to_native);
+    }
     let class = Some(method.class()).filter(|class| class.loader().is_bootstrap())?;
     groups.into_iter().find_map(|find| find(class.name(), method.name()))
 }

@@ -51,7 +51,7 @@ natives! {
     b"jdk/internal/misc/PreviewFeatures" => {
         b"isPreviewEnabled" => || vm().options.enable_preview,
     }
-    b"jdk/internal/vm/ContinuationSupport" | b"jdk/internal/vm/ForeignLinkerSupport" => {
+    b"jdk/internal/vm/ContinuationSupport" => {
         b"isSupported0" => || false,
     }
     b"jdk/internal/vm/Continuation" | b"java/lang/VirtualThread" => {
