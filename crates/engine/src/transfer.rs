@@ -3,16 +3,16 @@
 //! Rust code cannot rewrite the stack that it runs on. It describes the new frames, and the stub that called it puts
 //! them in place once it has returned.
 
-use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ijen_abi::ObjRef;
 use ijen_abi::x64::ARGUMENTS;
 use ijen_classfile::bytecode::{self, Instruction};
 use ijen_classfile::descriptor;
-use ijen_runtime::Method;
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{BaselineCode, Code, CodeKind};
 use ijen_runtime::execution::frame::{BYTECODE, FIRST_LOCAL, MONITOR};
+use ijen_runtime::{Method, Thread};
 use smallvec::{SmallVec, smallvec};
 
 use crate::x64;
@@ -173,11 +173,13 @@ impl Transfer {
 
     /// Puts the transfer where it lasts until this thread's next one.
     pub fn publish(self) -> *const Landing {
-        thread_local! {
-            static LATEST: UnsafeCell<Transfer> = UnsafeCell::new(Transfer::jump(0, 0, 0, 0));
+        // Not a thread-local: native threads detach, and so run Java code, after those have been dropped.
+        let cell = &Thread::current().expect("the thread is attached").executor_data;
+        if cell.load(Relaxed).is_null() {
+            cell.store(Box::into_raw(Box::new(Self::jump(0, 0, 0, 0))).cast(), Relaxed);
         }
-        // SAFETY: the cell is this thread's, and the stub has finished with the previous transfer.
-        let latest = unsafe { &mut *LATEST.with(UnsafeCell::get) };
+        // SAFETY: the box is this thread's, and the stub has finished with the previous transfer.
+        let latest = unsafe { &mut *cell.load(Relaxed).cast::<Self>() };
         *latest = self;
         match &latest.payload {
             Payload::Stack(words) => {

@@ -16,6 +16,7 @@ mod strings;
 mod table;
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering;
 
 use ijen_abi::ObjRef;
@@ -72,13 +73,19 @@ impl JObject {
 thread_local! {
     /// The handle mark at which the innermost frame of local references starts.
     static FLOOR: Cell<usize> = const { Cell::new(0) };
-    /// The floors that `PushLocalFrame` has replaced.
-    static OUTER_FLOORS: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+    /// The floors that `PushLocalFrame` has replaced. It is never dropped, since destructors of a thread's data use JNI.
+    static OUTER_FLOORS: RefCell<ManuallyDrop<Vec<usize>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
     static CRITICAL_DEPTH: Cell<u32> = const { Cell::new(0) };
 }
 
 pub fn prepare(thread: &Thread) {
     thread.jni_functions.store(table::FUNCTIONS.as_ptr().cast_mut().cast(), Ordering::Relaxed);
+}
+
+/// Frees what the current thread has kept for JNI.
+pub fn finish() {
+    FLOOR.set(0);
+    OUTER_FLOORS.with_borrow_mut(|floors| **floors = Vec::new());
 }
 
 /// Runs native code. The local references that it makes belong to the open scope.

@@ -60,7 +60,8 @@ pub fn push_frame(env: &mut Env<'_>, capacity: i32) -> Option<Done> {
 }
 
 pub fn pop_frame(env: &mut Env<'_>, result: Option<Obj<'_>>) -> Kept {
-    let floor = OUTER_FLOORS.with_borrow_mut(Vec::pop).map_or(env.handle_mark(), |outer| FLOOR.replace(outer));
+    let floor =
+        OUTER_FLOORS.with_borrow_mut(|floors| floors.pop()).map_or(env.handle_mark(), |outer| FLOOR.replace(outer));
     // SAFETY: native code gives up the frame's references.
     Kept(unsafe { result.finish(env, floor) })
 }

@@ -233,4 +233,5 @@ pub unsafe fn end(thread: &'static Thread) {
         thread.run(leave);
         thread.detach();
     }
+    jni::finish();
 }

@@ -58,6 +58,8 @@ pub struct Thread {
     pub record: ThreadRecord,
     /// JNI's function table. The address of this field is the thread's `JNIEnv*`.
     pub jni_functions: AtomicPtr<()>,
+    /// The executor's own, kept when the thread is reused.
+    pub executor_data: AtomicPtr<()>,
     /// The operating system's ID for it, once it is attached.
     pub system_id: AtomicI32,
     /// Whether it may touch the heap. If not, it is as good as stopped.
