@@ -159,13 +159,13 @@ impl<'a> ClassImage<'a> {
 
     /// The tag of an entry, or 0 if it is unusable.
     #[inline]
-    pub(crate) fn tag(self, index: u16) -> u8 {
+    pub fn tag(self, index: u16) -> u8 {
         if index < self.constant_count() && self.entry(index) != 0 { self.bytes[self.entry(index)] } else { 0 }
     }
 
     /// The two-byte item at `offset` after an entry's tag.
     #[inline]
-    pub(crate) fn item(self, index: u16, offset: usize) -> u16 {
+    pub fn item(self, index: u16, offset: usize) -> u16 {
         u16_at(self.bytes, self.entry(index) + 1 + offset)
     }
 

@@ -88,6 +88,8 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     PHASE_1.call(env, &[])?;
     env.prepare_spare_errors()?;
     signals::enable_thread_dumps();
+    // Reflection refuses to read fields until this has run.
+    KnownClass::new("java/lang/invoke/MethodHandleNatives").initialize(env)?;
     // A failure has been reported by the library.
     if PHASE_2.call(env, &[false.into(), false.into()])?.int() != 0 {
         halt(1);

@@ -61,13 +61,13 @@ pub fn method_of(member: Raw<'_>) -> Option<&'static Method> {
 }
 
 /// A member's flags, without its reference kind.
-pub fn method_flags(method: &Method) -> i32 {
+pub fn method_flags(env: &Env<'_>, method: &Method) -> i32 {
     let flag = |flag, applies| if applies { flag } else { 0 };
     // One use of a signature-polymorphic method has a fixed number of parameters.
     let access = if method.polymorphic().is_some() { method.access() - AccessFlags::VARARGS } else { method.access() };
     i32::from(access.bits())
         | if method.image().is_constructor() { IS_CONSTRUCTOR } else { IS_METHOD }
-        | flag(CALLER_SENSITIVE, method.has_jdk_annotation(b"Ljdk/internal/reflect/CallerSensitive;"))
+        | flag(CALLER_SENSITIVE, reflection::is_caller_sensitive(env, method))
         | flag(HIDDEN_MEMBER, stack_trace::is_hidden(method))
 }
 
@@ -87,7 +87,7 @@ fn set_method(
         Dispatch::Interface if selects => (ReferenceKind::InvokeVirtual, named),
         _ => (ReferenceKind::InvokeSpecial, method.class()),
     };
-    FLAGS.set(env, member, method_flags(method) | (kind as i32) << KIND_SHIFT);
+    FLAGS.set(env, member, method_flags(env, method) | (kind as i32) << KIND_SHIFT);
     METHOD.set(env, member, method.address());
     HOLDER.set(env, member, Some(holder.mirror(env)));
     Ok(())

@@ -2,6 +2,7 @@
 
 use ijen_classfile::{ClassImage, Constant, MemberRef};
 use ijen_runtime::known_classes::STRING;
+use ijen_runtime::linking::MethodReference;
 use ijen_runtime::{Class, Env, Exception, KnownClass, KnownField, Obj, Reference, Result, Thrown};
 
 use super::binding::{Unused, natives};
@@ -31,8 +32,12 @@ natives! {
         b"getClassRefIndexAt0" => entry!(Constant::FieldRef(member) | Constant::MethodRef(member) => i32::from(member.class_index)),
         b"getMemberRefInfoAt0" => member_names,
         b"getNameAndTypeRefInfoAt0" => name_and_type,
-        b"getFieldAt0" => field_at,
-        b"getMethodAt0" => method_at,
+        b"getNameAndTypeRefIndexAt0" => name_and_type_index,
+        b"getTagAt0" => tag_at,
+        b"getFieldAt0" => field_at::<true>,
+        b"getFieldAtIfLoaded0" => field_at::<false>,
+        b"getMethodAt0" => method_at::<true>,
+        b"getMethodAtIfLoaded0" => method_at::<false>,
     }
 }
 
@@ -96,16 +101,51 @@ fn name_and_type<'s>(env: &mut Env<'s>, this: Unused, class: &'static Class, ind
     objects::array(env, &STRING, [pair.name, pair.descriptor], objects::string)
 }
 
-fn field_at<'s>(env: &mut Env<'s>, this: Unused, class: &'static Class, index: i32) -> Result<Obj<'s>> {
-    let member = entry!(Constant::FieldRef(member) => member)(env, this, class, index)?;
-    let field = class.resolve_class(env, member.class_index)?.resolve_field(env, None, &member.key())?;
-    reflection::new_field(env, field)
+fn name_and_type_index(env: &mut Env<'_>, this: Unused, class: &'static Class, index: i32) -> Result<i32> {
+    use Constant::{Dynamic, FieldRef, InvokeDynamic, MethodRef};
+    entry!(FieldRef(_) | MethodRef(_) | Dynamic { .. } | InvokeDynamic { .. } => ())(env, this, class, index)?;
+    Ok(class.image().item(index as u16, 2).into())
 }
 
-fn method_at<'s>(env: &mut Env<'s>, this: Unused, class: &'static Class, index: i32) -> Result<Obj<'s>> {
+fn tag_at(env: &mut Env<'_>, _: Unused, class: &'static Class, index: i32) -> Result<i8> {
+    let image = class.image();
+    let inside = u16::try_from(index).ok().filter(|index| (1..image.constant_count()).contains(index));
+    inside.map(|index| image.tag(index) as i8).ok_or_else(|| throw_bad_index(env, image, index))
+}
+
+/// The class that a member is named through. Unless `may_load`, only one that is loaded already.
+fn holder(
+    env: &mut Env<'_>,
+    user: &'static Class,
+    member: MemberRef<'_>,
+    may_load: bool,
+) -> Result<Option<&'static Class>> {
+    if may_load {
+        return user.resolve_class(env, member.class_index).map(Some);
+    }
+    class_if_loaded(env, Unused, user, member.class_index.into())
+}
+
+fn field_at<'s, const LOAD: bool>(
+    env: &mut Env<'s>,
+    this: Unused,
+    class: &'static Class,
+    index: i32,
+) -> Result<Option<Obj<'s>>> {
+    let member = entry!(Constant::FieldRef(member) => member)(env, this, class, index)?;
+    let Some(class) = holder(env, class, member, LOAD)? else { return Ok(None) };
+    let field = class.resolve_field(env, None, &member.key())?;
+    reflection::new_field(env, field).map(Some)
+}
+
+fn method_at<'s, const LOAD: bool>(
+    env: &mut Env<'s>,
+    this: Unused,
+    class: &'static Class,
+    index: i32,
+) -> Result<Option<Obj<'s>>> {
     let member = entry!(Constant::MethodRef(member) => member)(env, this, class, index)?;
-    let (class, key) = (class.resolve_class(env, member.class_index)?, member.key());
-    let method =
-        ijen_runtime::linking::MethodReference { class, key, is_interface: member.is_interface }.resolve(env, None)?;
-    reflection::new_executable(env, method)
+    let Some(class) = holder(env, class, member, LOAD)? else { return Ok(None) };
+    let method = MethodReference { class, key: member.key(), is_interface: member.is_interface }.resolve(env, None)?;
+    reflection::new_executable(env, method).map(Some)
 }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use ijen_classfile::{ClassImage, Constant, MemberKey, descriptor};
+use ijen_runtime::execution::Activation;
 use ijen_runtime::known_classes::CLASS;
 use ijen_runtime::{
     Class, Env, Exception, Field, KnownClass, KnownField, KnownMethod, Method, Obj, Raw, Reference, Result, Thrown,
@@ -279,16 +280,24 @@ fn is_conduit(method: &Method) -> bool {
             || method.has_jdk_annotation(b"Ljava/lang/invoke/LambdaForm$Compiled;"))
 }
 
+/// Whether the method acts on behalf of its caller, which only the JDK's own loaders may say.
+pub fn is_caller_sensitive(env: &Env<'_>, method: &Method) -> bool {
+    method.class().loader().is_bootstrap_or_platform(env)
+        && method.image().has_annotation(b"Ljdk/internal/reflect/CallerSensitive;")
+}
+
 /// The caller of the method that asks.
-fn caller_class(env: &mut Env<'_>) -> Option<&'static Class> {
+fn caller_class(env: &mut Env<'_>) -> Result<Option<&'static Class>> {
     let mut depth = 0;
-    env.frames().for_each_activation(|activation| {
+    let found = env.frames().for_each_activation(|Activation { method, .. }| {
         depth += 1;
-        if depth <= 2 || is_conduit(activation.method) {
-            return ControlFlow::Continue(());
+        match depth {
+            2 if !is_caller_sensitive(env, method) => ControlFlow::Break(Err(())),
+            3.. if !is_conduit(method) => ControlFlow::Break(Ok(method.class())),
+            _ => ControlFlow::Continue(()),
         }
-        ControlFlow::Break(activation.method.class())
-    })
+    });
+    found.transpose().map_err(|()| env.throw(Exception::Internal, "CallerSensitive annotation expected at frame 1"))
 }
 
 pub fn latest_user_defined_loader<'s>(env: &mut Env<'s>) -> Option<Obj<'s>> {

@@ -92,7 +92,7 @@ fn fill(env: &mut Env<'_>, frame: Obj<'_>, Activation { method, bci }: Activatio
         BCI.set(env, frame, bci);
     }
     CLASS_OR_METHOD.set(env, frame, Some(named));
-    FLAGS.set(env, frame, FLAGS.get(env, frame) | invoke::method_flags(method));
+    FLAGS.set(env, frame, FLAGS.get(env, frame) | invoke::method_flags(env, method));
     Ok(())
 }
 
