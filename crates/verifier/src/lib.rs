@@ -47,7 +47,7 @@ pub fn verify<'a>(image: ClassImage<'a>, name: &'a [u8], hierarchy: &'a mut dyn 
 /// The body of a `Code` attribute that does what the method's does without `jsr` and `ret`.
 ///
 /// Only inference can tell which subroutine a `ret` leaves. Here it takes all classes on trust, and so loads none.
-pub fn inline_subroutines(method: Method<'_>, code: Code<'_>) -> Result<Box<[u8]>, Error> {
+pub fn remove_subroutines(method: Method<'_>, code: Code<'_>) -> Result<Box<[u8]>, Error> {
     struct Trusting;
 
     impl Hierarchy for Trusting {
@@ -59,11 +59,11 @@ pub fn inline_subroutines(method: Method<'_>, code: Code<'_>) -> Result<Box<[u8]
     let (image, hierarchy) = (method.image(), &mut Trusting);
     let mut class = ClassContext::new(image, image.name(), hierarchy);
     let mut inferrer = Inferrer::new(&mut class);
-    let inlined = inferrer.method(method, code).and_then(|()| {
-        subroutines::inline(code, &inferrer.returns)
+    let rewritten = inferrer.method(method, code).and_then(|()| {
+        subroutines::rewrite(method, code, &inferrer.found)
             .map_err(|error| fault!("{error}").locate(image.name(), method, code, 0))
     });
-    inlined.map_err(|fault| fault.into_error())
+    rewritten.map_err(|fault| fault.into_error())
 }
 
 fn bodies(image: ClassImage<'_>) -> impl DoubleEndedIterator<Item = (Method<'_>, Code<'_>)> {

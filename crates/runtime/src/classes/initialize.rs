@@ -24,7 +24,7 @@ impl Class {
     fn link_now(&'static self, env: &mut Env<'_>) -> Result<()> {
         env.check_stack()?;
         self.superclass.iter().chain(self.direct_interfaces()).try_for_each(|supertype| supertype.link(env))?;
-        let rewritten = crate::linking::verification::verify_and_inline(env, self)?;
+        let rewritten = crate::linking::verification::verify_and_rewrite(env, self)?;
         if !self.is_trusted {
             crate::linking::constraints::check_overriding(env, self)?;
         }

@@ -9,7 +9,7 @@ use crate::{Class, Env, Exception, Method, Result, Thrown, Verification, vm};
 type Rewritten = (&'static Method, Box<[u8]>);
 
 /// Verifies a class if it is due, and returns a body without `jsr` for each method that has one.
-pub(crate) fn verify_and_inline(env: &mut Env<'_>, class: &'static Class) -> Result<Vec<Rewritten>> {
+pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Result<Vec<Rewritten>> {
     let is_due = match vm().options.verification {
         Verification::None => false,
         Verification::Remote => !class.is_trusted() && !class.loader().is_bootstrap(),
@@ -25,8 +25,8 @@ pub(crate) fn verify_and_inline(env: &mut Env<'_>, class: &'static Class) -> Res
     }
     for method in class.methods() {
         let Some(code) = method.image().code().filter(|&code| subroutines::is_needed(code)) else { continue };
-        let inlined = ijen_verifier::inline_subroutines(method.image(), code).map_err(|error| view.throw(error))?;
-        rewritten.push((method, inlined));
+        let body = ijen_verifier::remove_subroutines(method.image(), code).map_err(|error| view.throw(error))?;
+        rewritten.push((method, body));
     }
     Ok(rewritten)
 }

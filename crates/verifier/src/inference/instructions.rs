@@ -181,6 +181,9 @@ impl Inferrer<'_, '_> {
             }
             _ => self.pop_kind(kind)?,
         };
+        if value.is_return_address() {
+            self.found.address_stores.insert(self.bci);
+        }
         for (slot, part) in (slot..).zip([value].into_iter().chain(value.end())) {
             self.are_handlers_stale |= self.state.frame.local(slot) != part;
             self.state.frame.set_local(slot, part);

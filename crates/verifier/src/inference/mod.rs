@@ -11,7 +11,7 @@ mod state;
 mod sweeps;
 
 use ijen_classfile::bytecode::{Instruction, decode};
-use ijen_classfile::subroutines::Returns;
+use ijen_classfile::subroutines::Subroutines;
 use ijen_classfile::{Code, Method, mutf8};
 
 use crate::class::ClassContext;
@@ -45,7 +45,7 @@ pub(crate) struct Inferrer<'c, 'a> {
     stored_slots: usize,
     /// For each `jsr`: its target, its bci and the next.
     calls: Vec<[u32; 3]>,
-    pub returns: Returns,
+    pub found: Subroutines,
     state: State,
     /// The arguments of a call, last first, each with the type of its parameter.
     arguments: Vec<(Type, Type)>,
@@ -66,7 +66,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
             sweeps: Sweeps::default(),
             stored_slots: 0,
             calls: Vec::new(),
-            returns: Returns::new(),
+            found: Subroutines::default(),
             state: State::default(),
             arguments: Vec::new(),
             return_type: Type::VOID,
@@ -99,7 +99,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
 
     fn run(&mut self, method: Method<'a>, code: Code<'a>) -> Checked {
         self.create_blocks(code);
-        self.returns.clear();
+        self.found = Subroutines::default();
         self.coverage.load(code);
         self.return_type = self.class.enter(method, &mut self.state.frame);
         self.state.subroutines.clear();
@@ -140,6 +140,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
                     self.flow_to(switch.default(), None)
                 }
                 Instruction::Jsr(entry) => {
+                    self.found.calls.insert((entry, next));
                     if let Some(ret) = self.blocks[number].ret {
                         self.sweeps.add(ret);
                     }
@@ -184,7 +185,7 @@ impl<'c, 'a> Inferrer<'c, 'a> {
 
     /// JVMS 4.10.2.5: the locals that the subroutine did not touch keep the types they had at each `jsr`.
     fn return_to_callers(&mut self, ret: usize, entry: u32) -> Checked {
-        self.returns.insert(self.bci, entry);
+        self.found.returns.insert(self.bci, entry);
         let first = self.calls.partition_point(|call| call[0] < entry);
         let count = self.calls[first..].partition_point(|call| call[0] == entry);
         let at_ret = std::mem::take(&mut self.state);

@@ -1,12 +1,14 @@
+use ijen_classfile::builder::ClassBuilder;
+use ijen_classfile::bytecode::Instruction;
 use ijen_classfile::bytecode::Opcode::*;
 use ijen_classfile::flow::stack_depths;
 use ijen_classfile::subroutines::is_needed;
-use ijen_classfile::{Code, Method};
-use ijen_verifier::{Error, inline_subroutines};
+use ijen_classfile::{AccessFlags, Code, Method};
+use ijen_verifier::{Error, remove_subroutines};
 
 fn listing(method: Method<'_>) -> String {
     assert!(is_needed(method.code().unwrap()));
-    let inlined = inline_subroutines(method, method.code().unwrap()).unwrap();
+    let inlined = remove_subroutines(method, method.code().unwrap()).unwrap();
     let code = Code::new(method.image(), &inlined);
     assert!(!is_needed(code));
     let depths = stack_depths(code);
@@ -17,7 +19,7 @@ fn listing(method: Method<'_>) -> String {
 }
 
 fn refusal(method: Method<'_>) -> String {
-    match inline_subroutines(method, method.code().unwrap()) {
+    match remove_subroutines(method, method.code().unwrap()) {
         Err(Error::Rejected(rejection)) => rejection.message,
         other => panic!("{other:?}"),
     }
@@ -81,7 +83,26 @@ fn repeated_calls(calls: usize) -> Method<'static> {
 fn jumps_widen_when_the_copies_are_far_apart() {
     let listing = listing(repeated_calls(5));
     assert!(listing.lines().count() > 50000 && !listing.contains("depth None"));
-    assert!(refusal(repeated_calls(7)).contains("over 65535 bytes"));
+}
+
+#[test]
+fn a_subroutine_whose_copies_do_not_fit_returns_through_a_switch() {
+    let method = crate::method("(I)V", (1, 3), |code, _| {
+        let subroutine = code.label();
+        code.ops(&[AconstNull, Astore1]).branch(Jsr, subroutine).ops(&[Aload1, Pop, Fconst1, Fstore1]);
+        (0..6).fold(&mut *code, |code, _| code.branch(Jsr, subroutine)).ops(&[Fload1, Pop, Return]);
+        code.bind(subroutine).op(Astore2).ops(&[Nop; 10000]).op_u8(Ret, 2);
+    });
+    let body = remove_subroutines(method, method.code().unwrap()).unwrap();
+    let code = Code::new(method.image(), &body);
+    let switches = code.instructions().filter_map(|(_, instruction)| match instruction {
+        Instruction::Switch(switch) => Some(switch.case_count()),
+        _ => None,
+    });
+    assert!(switches.eq([7]));
+    // The reference and the float no longer share a slot, so the result verifies without knowing of subroutines.
+    let rewritten = ClassBuilder::new("T").declare(AccessFlags::STATIC, "m", "(I)V", &[("Code", &body)]).to_image();
+    assert_eq!(crate::world::outcome(rewritten).0, None);
 }
 
 #[test]
