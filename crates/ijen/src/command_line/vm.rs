@@ -136,7 +136,7 @@ impl Reader<'_, '_> {
         });
         if is_reserved {
             self.warn(&format!("Ignoring -D{text}, whose name is reserved for internal use"));
-        } else if matches!(&*text, "java.ext.dirs" | "java.endorsed.dirs") && !value.is_empty() {
+        } else if matches!(&*text, "java.ext.dirs" | "java.endorsed.dirs") && !value.is_empty() && value != "\"\"" {
             return refuse(format!("-D{} is not supported.  Use -classpath instead.", definition.display()));
         } else {
             self.set_property(name, value);
