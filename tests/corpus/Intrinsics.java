@@ -5,6 +5,9 @@ import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
 import java.util.Arrays;
 import java.util.Random;
+import java.util.zip.CRC32;
+import java.util.zip.CRC32C;
+import java.util.zip.Checksum;
 import javax.crypto.Cipher;
 import javax.crypto.spec.GCMParameterSpec;
 import javax.crypto.spec.IvParameterSpec;
@@ -86,10 +89,37 @@ public class Intrinsics {
             + new String(b.getBytes(StandardCharsets.UTF_8), StandardCharsets.UTF_8).substring(upTo(b.length())).hashCode();
     }
 
-    static long remainders(int round) {
+    static long searches(int round) {
+        String text = round % 40 == 0 ? text().repeat(30) : text(), sought = "abbaz".substring(RANDOM.nextInt(5));
+        return text.indexOf(sought, upTo(80)) + 7L * text.indexOf(0x20ac, upTo(40)) + 11L * text.indexOf("") + 13L * text.indexOf('z');
+    }
+
+    static long checksums(int round) {
+        long sum = 0;
+        for (Checksum checksum : new Checksum[] {new CRC32(), new CRC32C()}) {
+            checksum.update(round);
+            checksum.update(bytes(200), upTo(20), upTo(180));
+            sum = sum * 31 + checksum.getValue();
+        }
+        return sum;
+    }
+
+    static long shortArrays(int round) {
+        int[] ints = {round, 2, 3, 4, 5, 6};
+        boolean[] flags = {true, false, round % 2 == 0};
+        System.arraycopy(ints, upTo(3), ints, upTo(3), 3);
+        System.arraycopy(flags, upTo(3), flags, 3, 0);
+        long[][] matrix = new long[2][1 + upTo(3)];
+        matrix[1][0] = Thread.State.values()[upTo(5)].ordinal();
+        Class<?> parent = new Class<?>[] {int.class, Runnable.class, int[].class, Integer.class, Object.class}[round % 5].getSuperclass();
+        return Arrays.hashCode(ints.clone()) + Arrays.hashCode(flags.clone()) + Arrays.deepHashCode(matrix) + String.valueOf(parent).length();
+    }
+
+    static long floats(int round) {
         double[] values = {0, -0.0, 1, -1, 3, 0.5, -7.25, 1e18, 9007199254740993.0, 1e300, Double.NaN, 1 / 0.0, -0x1p63, round, -round};
         double a = values[RANDOM.nextInt(values.length)], b = values[RANDOM.nextInt(values.length)];
-        return Double.doubleToLongBits(a % b) + Float.floatToIntBits((float) a % (float) b);
+        return Double.doubleToLongBits(a % b) + Float.floatToIntBits((float) a % (float) b) + 3 * Double.doubleToLongBits(Math.min(a, b))
+            + 5 * Float.floatToIntBits(Math.max((float) a, (float) b)) + Double.doubleToLongBits(Math.pow(a, 2));
     }
 
     static long bigIntegers(int round) {
@@ -111,7 +141,10 @@ public class Intrinsics {
         repeat("copies", 20_000, Intrinsics::copies);
         repeat("references", 20_000, Intrinsics::references);
         repeat("strings", 20_000, Intrinsics::strings);
-        repeat("remainders", 20_000, Intrinsics::remainders);
+        repeat("searches", 20_000, Intrinsics::searches);
+        repeat("checksums", 6000, Intrinsics::checksums);
+        repeat("short arrays", 20_000, Intrinsics::shortArrays);
+        repeat("floats", 20_000, Intrinsics::floats);
         repeat("big integers", 6000, Intrinsics::bigIntegers);
         for (String name : new String[] {"SHA-1", "SHA-256", "SHA-512"}) {
             MessageDigest digest = MessageDigest.getInstance(name);

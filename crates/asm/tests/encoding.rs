@@ -151,6 +151,12 @@ fn instructions() {
         int_to_float(Double, Xmm(0), W64, Rax) => "xorps xmm0,xmm0; cvtsi2sd xmm0,rax",
         truncate_float(W32, Rax, Single, Xmm(1)) => "cvttss2si eax,xmm1",
         round_float(Rounding::Down, Double, Xmm(0), Xmm(1)) => "roundsd xmm0,xmm1,9",
+        load_lanes(Xmm(13), m) => "vmovups ymm13,[rbx+8]",
+        load_extending(W64, Xmm(1), W16, false, m) => "vpmovzxwq ymm1,[rbx+8]",
+        broadcast(W16, Xmm(9), Xmm(2)) => "vpbroadcastw ymm9,xmm2",
+        lanes(ijen_asm::LaneOp::Mul, W32, Xmm(0), Xmm(9), Xmm(10)) => "vpmulld ymm0,ymm9,ymm10",
+        float_lanes(FloatOp::Sqrt, Double, Xmm(1), Xmm(2), Xmm(3)) => "vsqrtpd ymm1,ymm3",
+        shift_lanes(ShiftOp::Sar, W32, Xmm(12), Xmm(3), 5) => "vpsrad ymm12,ymm3,5",
     }
 }
 

@@ -141,7 +141,7 @@ routines! {
     }
 
     fn deoptimize(env) -> Option<Transfer> {
-        Some(optimizing::deoptimize(env, &Frame::top(env)))
+        optimizing::deoptimize(env, &Frame::top(env))
     }
 
     /// Links the current instruction, and leaves its link slot in `rax`.

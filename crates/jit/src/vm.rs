@@ -151,6 +151,9 @@ pub trait Vm<'vm> {
     fn declared_class(&self, context: ClassId, descriptor: &[u8]) -> Option<ClassId>;
     /// The same for the type of a field.
     fn field_class(&self, field: FieldId) -> Option<ClassId>;
+    /// The static field of `class` at this offset in its mirror, or the field that every instance has there. Not one that
+    /// the collector or the VM itself changes.
+    fn field_at(&self, class: ClassId, offset: u32, is_static: bool) -> Option<FieldId>;
     fn is_subtype(&self, class: ClassId, supertype: ClassId) -> bool;
     /// The method that a call of `method` on an instance of `class` runs, unless that call throws.
     fn select(&self, class: ClassId, method: MethodId) -> Option<MethodId>;

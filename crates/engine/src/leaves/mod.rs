@@ -18,6 +18,7 @@ macro_rules! leaves {
 mod arguments;
 mod arrays;
 mod big_integers;
+mod checksums;
 mod ciphers;
 mod objects;
 mod strings;
@@ -62,6 +63,8 @@ const TABLE: &[Leaf] = &[
     reads("java/lang/System", "identityHashCode", "(Ljava/lang/Object;)I", objects::identity_hash as _),
     reads("java/lang/Class", "isInstance", "(Ljava/lang/Object;)Z", objects::is_instance as _),
     reads("java/lang/Class", "isAssignableFrom", "(Ljava/lang/Class;)Z", objects::is_assignable_from as _),
+    reads("java/lang/Class", "isHidden", "()Z", objects::is_hidden as _),
+    reads("java/lang/Class", "getSuperclass", "()Ljava/lang/Class;", objects::superclass as _),
     reads("java/lang/Object", "clone", "()Ljava/lang/Object;", objects::clone as _),
     reads("java/lang/reflect/Array", "newArray", "(Ljava/lang/Class;I)Ljava/lang/Object;", objects::new_array as _),
     reads("java/lang/reflect/Array", "getLength", "(Ljava/lang/Object;)I", objects::array_length as _),
@@ -82,6 +85,8 @@ const TABLE: &[Leaf] = &[
     reads(LATIN1, "equals", "([B[B)Z", strings::equals as _),
     reads(LATIN1, "compareTo", "([B[B)I", strings::compare as _),
     reads(LATIN1, "indexOfChar", "([BIII)I", strings::index_of_byte as _),
+    reads(LATIN1, "indexOf", "([BI[BII)I", strings::index_of_bytes as _),
+    reads(UTF16, "indexOfChar", "([BIII)I", strings::index_of_unit as _),
     writes(LATIN1, "inflate", "([BI[CII)V", strings::inflate as _),
     writes(LATIN1, "inflate", "([BI[BII)V", strings::inflate as _),
     writes(UTF16, "compress", "([CI[BII)I", strings::compress as _),
@@ -95,6 +100,10 @@ const TABLE: &[Leaf] = &[
     writes(BIG_INTEGER, "implSquareToLen", "([II[II)[I", big_integers::square as _),
     writes(BIG_INTEGER, "implMontgomeryMultiply", "([I[I[IIJ[I)[I", big_integers::montgomery_multiply as _),
     writes(BIG_INTEGER, "implMontgomerySquare", "([I[IIJ[I)[I", big_integers::montgomery_square as _),
+
+    reads("java/util/zip/CRC32", "update", "(II)I", checksums::crc32_byte as _),
+    reads("java/util/zip/CRC32", "updateBytes0", "(I[BII)I", checksums::crc32 as _),
+    reads("java/util/zip/CRC32C", "updateBytes", "(I[BII)I", checksums::crc32c as _),
 
     writes("sun/security/provider/SHA", "implCompress0", "([BI)V", ciphers::sha1 as _),
     writes("sun/security/provider/SHA2", "implCompress0", "([BI)V", ciphers::sha256 as _),

@@ -37,6 +37,16 @@ leaves! {
         Some(from.raw()?.mirrored()?.is_subtype_of(to.raw()?.mirrored()?).into())
     }
 
+    fn is_hidden(mirror: Object) -> Option<i32> {
+        Some(mirror.raw()?.mirrored()?.is_hidden().into())
+    }
+
+    fn superclass(mirror: Object) -> Option<Object> {
+        let superclass = mirror.raw()?.mirrored().filter(|class| !class.is_interface())?.superclass()?;
+        // SAFETY: a class keeps its superclass's mirror alive, and a leaf reaches no safepoint.
+        Some(unsafe { Raw::in_leaf(thread(), superclass.mirror_reference()) }.into())
+    }
+
     fn array_length(array: Object) -> Option<i32> {
         array.array_length().map(|length| length as i32)
     }

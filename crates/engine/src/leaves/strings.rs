@@ -38,6 +38,24 @@ leaves! {
         Some(found.map_or(-1, |position| start + position as i32))
     }
 
+    fn index_of_bytes(text: Array<u8>, end: i32, sought: Array<u8>, length: i32, start: i32) -> Option<i32> {
+        let sought = sought.all()?.get(span(0, length)).filter(|sought| !sought.is_empty())?;
+        let text = text.all()?.get(span(0, end))?.get(start.min(end) as usize..)?;
+        // A searcher is worth building only for a long text.
+        let found = match text.len() {
+            ..512 => memchr::memchr_iter(sought[0], text).find(|&at| text[at..].starts_with(sought)),
+            _ => memchr::memmem::find(text, sought),
+        };
+        Some(found.map_or(-1, |position| start + position as i32))
+    }
+
+    fn index_of_unit(text: Chars, unit: i32, start: i32, end: i32) -> Option<i32> {
+        let (units, unit) = (text.all()?.get(start.min(end) as usize..end as usize)?, u16::try_from(unit).ok());
+        let lacks = |group: &&[u16; 16]| !group.iter().fold(false, |found, &other| found | (Some(other) == unit));
+        let done = 16 * units.as_chunks().0.iter().take_while(lacks).count();
+        Some(units[done..].iter().position(|&other| Some(other) == unit).map_or(-1, |at| start + (done + at) as i32))
+    }
+
     fn count_ascii(bytes: Array<u8>, start: i32, length: i32) -> Option<i32> {
         let bytes = bytes.all()?.get(span(start, length))?;
         let done = 16 * bytes.as_chunks::<16>().0.iter().take_while(|group| group.is_ascii()).count();

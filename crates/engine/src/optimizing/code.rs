@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use ijen_abi::ObjRef;
-use ijen_jit::{ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
+use ijen_jit::{LinkGuard, ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{Code, CodeKind, OptimizedFrames};
 use ijen_runtime::{Class, Method, World};
@@ -19,6 +19,8 @@ pub struct OptimizedCode {
     pub start: usize,
     pub sites: Sites,
     pub null_checks: Box<[(u32, u32)]>,
+    /// The link guards whose classes were not initialised when it was installed.
+    pub closed_guards: Box<[LinkGuard]>,
     pub classes: Box<[&'static Class]>,
     pub methods: Box<[&'static Method]>,
     /// Each holds an [`ObjRef`]. The mirrors of its classes that can be unloaded come last.

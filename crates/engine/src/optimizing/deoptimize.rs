@@ -10,6 +10,7 @@ use ijen_runtime::execution::Frame;
 use ijen_runtime::{Env, Obj, Result};
 
 use super::code::{Installed, address_of};
+use super::history::Setback;
 use super::registry;
 use crate::method_data::MethodData;
 use crate::transfer::{InterpretedFrame, Resumption, Transfer};
@@ -91,7 +92,8 @@ fn learn(env: &Env<'_>, frame: &Frame, reason: Reason) {
     let method = code.methods[method.0 as usize];
     MethodData::of(method).profile.note_trap(bci, reason as u8);
     if reason.invalidates() || code.harmless_exits.fetch_add(1, Relaxed) == MAX_HARMLESS_EXITS {
-        registry::lock(env).retire(code, format_args!("{reason:?} at {bci} of {method:?}"));
+        let setback = if reason.invalidates() { Setback::Lesson } else { Setback::Recurring };
+        registry::lock(env).retire(code, setback, format_args!("{reason:?} at {bci} of {method:?}"));
     }
 }
 
@@ -144,12 +146,18 @@ fn interpret<'s>(env: &mut Env<'s>, frame: &Frame, exception: Option<Obj<'s>>) -
     Transfer::into_interpreter(frame, &frames.collect::<Vec<_>>(), resumption)
 }
 
-/// Replaces the top frame, which has called `Stub::Deoptimize`.
-pub fn deoptimize(env: &mut Env<'_>, frame: &Frame) -> Transfer {
-    if let Some(reason) = Installed(frame.code).site(frame.pc).decode().trap {
+/// Replaces the top frame, which has called `Stub::Deoptimize`, unless it may go on after all.
+pub fn deoptimize(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
+    let code = Installed(frame.code);
+    let guard = code.closed_guards.iter().find(|guard| code.start + guard.exit as usize == frame.pc);
+    // JVMS 5.5: the thread that is initialising a class may use it.
+    if guard.is_some_and(|guard| code.classes[guard.class.0 as usize].is_being_initialized_by(env)) {
+        return None;
+    }
+    if let Some(reason) = code.site(frame.pc).decode().trap {
         learn(env, frame, reason);
     }
-    interpret(env, frame, None)
+    Some(interpret(env, frame, None))
 }
 
 /// What an exception does in an optimised frame whose stack pointer is `sp`; `None` to go on to its caller.

@@ -10,10 +10,28 @@ use smallvec::SmallVec;
 use super::code::Installed;
 use crate::tiering;
 
-/// After this many setbacks a method is compiled without speculation.
-const UNSTABLE_AFTER: u32 = 30;
+/// After this many setbacks a method is compiled with the branches that it has never taken.
+const THOROUGH_AFTER: u32 = 25;
+/// After this many, without any speculation.
+const CAUTIOUS_AFTER: u32 = 100;
 /// After this many it stays in baseline code.
-const HOPELESS_AFTER: u32 = 60;
+const HOPELESS_AFTER: u32 = 200;
+
+/// Why code was lost or never used.
+#[derive(Clone, Copy)]
+pub enum Setback {
+    /// Something has been learnt that the next compilation takes into account.
+    Lesson = 1,
+    /// The same may well happen again.
+    Recurring = 10,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Temper {
+    Bold,
+    Thorough,
+    Cautious,
+}
 
 /// For the method's entry or a loop header, where its code starts; `None` if it cannot be compiled.
 type Entry = (Option<u32>, Option<usize>);
@@ -32,8 +50,12 @@ impl MethodCompilations {
         self.setbacks.load(Relaxed) < HOPELESS_AFTER && self.entries.lock().iter().all(|entry| entry.0 != osr_bci)
     }
 
-    pub(super) fn is_unstable(&self) -> bool {
-        self.setbacks.load(Relaxed) >= UNSTABLE_AFTER
+    pub(super) fn temper(&self) -> Temper {
+        match self.setbacks.load(Relaxed) {
+            ..THOROUGH_AFTER => Temper::Bold,
+            THOROUGH_AFTER..CAUTIOUS_AFTER => Temper::Thorough,
+            _ => Temper::Cautious,
+        }
     }
 
     pub(super) fn loop_entry(&self, bci: u32) -> Option<usize> {
@@ -45,8 +67,8 @@ impl MethodCompilations {
     }
 
     /// Returns how many there were before.
-    pub(super) fn count_setback(&self) -> u32 {
-        self.setbacks.fetch_add(1, Relaxed)
+    pub(super) fn count_setback(&self, setback: Setback) -> u32 {
+        self.setbacks.fetch_add(setback as u32, Relaxed)
     }
 
     pub(super) fn adopt(&self, code: Installed) {
@@ -56,8 +78,8 @@ impl MethodCompilations {
         }
     }
 
-    pub(super) fn disown(&self, code: Installed) {
-        let (method, setbacks) = (code.task.method, self.count_setback());
+    pub(super) fn disown(&self, code: Installed, setback: Setback) {
+        let (method, setbacks) = (code.task.method, self.count_setback(setback));
         if code.task.osr_bci.is_none() {
             tiering::fall_back(method);
         }

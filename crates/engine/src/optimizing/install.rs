@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ijen_jit::{Assumption, Bailout, CompiledCode, Relocation};
+use ijen_jit::{Assumption, Bailout, CompiledCode, LinkGuard, Relocation};
 use ijen_runtime::execution::code::{CodeKind, Reservation};
 use ijen_runtime::{Class, Env, KnownField, Method, Raw, Reference};
 
@@ -76,7 +76,9 @@ pub fn install(env: &Env<'_>, task: Task, compiled: CompiledCode, bindings: Bind
         named.filter(|class| class.is_unloadable()).map(|class| class.mirror_reference().0).collect();
     mirrors.sort_unstable();
     mirrors.dedup();
+    let is_closed = |guard: &LinkGuard| !classes[guard.class.0 as usize].is_initialized();
     let code = OptimizedCode {
+        closed_guards: compiled.link_guards.iter().copied().filter(is_closed).collect(),
         task,
         start,
         sites: compiled.sites,

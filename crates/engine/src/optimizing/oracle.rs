@@ -14,6 +14,7 @@ use ijen_runtime::known_classes::CLASS;
 use ijen_runtime::linking::slot::{self, Slot};
 use ijen_runtime::{Class, ClassState, CompileAction, Env, Field, KnownField, Method, Raw, Reference, Thread, vm};
 
+use super::history::Temper;
 use super::symbols::{Held, Objects, Table};
 use super::{hierarchy, registry};
 use crate::method_data::MethodData;
@@ -27,8 +28,7 @@ static MEMBER_METHOD: KnownField<u32> = KnownField::new("java/lang/invoke/Member
 pub struct Oracle {
     thread: &'static Thread,
     root: &'static Method,
-    /// Whether the root has given up so often that nothing is worth a bet.
-    is_cautious: bool,
+    temper: Temper,
     pub classes: Table<&'static Class, ClassInfo>,
     pub methods: Table<&'static Method, MethodInfo<'static>>,
     fields: Table<Field, FieldInfo>,
@@ -68,10 +68,10 @@ unsafe fn read_primitive(object: Raw<'_>, offset: u32, kind: Kind) -> i64 {
 impl Oracle {
     /// # Safety
     /// The thread must not be running whenever the oracle is asked something.
-    pub unsafe fn new(env: &Env<'_>, root: &'static Method, is_cautious: bool) -> Self {
+    pub unsafe fn new(env: &Env<'_>, root: &'static Method, temper: Temper) -> Self {
         let ((classes, methods, fields), objects) = (Default::default(), Objects::default());
         objects.keep(env, root.class());
-        Self { thread: env.thread(), root, is_cautious, classes, methods, fields, objects }
+        Self { thread: env.thread(), root, temper, classes, methods, fields, objects }
     }
 
     fn with_heap<R>(&self, read: impl FnOnce(&Env<'_>) -> R) -> R {
@@ -116,7 +116,7 @@ impl Oracle {
         let is_stable = class.is_trusted() && field.image().has_annotation(b"Ljdk/internal/vm/annotation/Stable;");
         match (class.name(), field.name()) {
             (b"java/lang/System", b"in" | b"out" | b"err") => Constancy::Never,
-            (b"java/lang/invoke/CallSite", b"target") if self.is_cautious => Constancy::Never,
+            (b"java/lang/invoke/CallSite", b"target") if self.temper == Temper::Cautious => Constancy::Never,
             (b"java/lang/invoke/CallSite", b"target") => Constancy::CallSiteTarget,
             _ if access.is_static() && !class.is_initialized() => Constancy::Never,
             _ if is_stable => {
@@ -232,6 +232,13 @@ impl Vm<'static> for Oracle {
 
     fn field_class(&self, field: FieldId) -> Option<ClassId> {
         self.declared_class(self.field(field).holder, self.fields.key(field.0).descriptor())
+    }
+
+    fn field_at(&self, class: ClassId, offset: u32, is_static: bool) -> Option<FieldId> {
+        let class = self.classes.key(class.0);
+        let mut holders = class.ancestry().take(if is_static { 1 } else { usize::MAX });
+        let field = holders.find_map(|holder| holder.field_at(offset, is_static))?;
+        (is_static || class.shape().kind == ShapeKind::Instance).then(|| FieldId(self.fields.number(field)))
     }
 
     fn is_subtype(&self, class: ClassId, supertype: ClassId) -> bool {
@@ -411,6 +418,8 @@ impl Vm<'static> for Oracle {
     }
 
     fn has_trapped(&self, method: MethodId, bci: u32, reason: Reason) -> bool {
-        self.is_cautious || self.profile(method).is_some_and(|profile| profile.has_trapped(bci, reason as u8))
+        let is_ruled_out =
+            self.temper == Temper::Cautious || self.temper == Temper::Thorough && reason == Reason::Unreached;
+        is_ruled_out || self.profile(method).is_some_and(|profile| profile.has_trapped(bci, reason as u8))
     }
 }

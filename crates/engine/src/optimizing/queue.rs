@@ -10,6 +10,7 @@ use ijen_jit::{Bailout, CompiledCode, Features, Request};
 use ijen_runtime::{Env, Method, Thread, vm};
 use parking_lot::{Condvar, Mutex};
 
+use super::history::Setback;
 use super::install::{Bindings, install};
 use super::oracle::Oracle;
 use crate::method_data::MethodData;
@@ -91,7 +92,7 @@ fn begin(env: &mut Env<'_>) -> Option<(Task, Oracle)> {
     let history = &MethodData::of(task.method).optimized;
     queue.current = Some(task).filter(|task| history.needs(task.osr_bci));
     // SAFETY: `serve` asks the oracle only between its runs.
-    Some((queue.current?, unsafe { Oracle::new(env, task.method, history.is_unstable()) }))
+    Some((queue.current?, unsafe { Oracle::new(env, task.method, history.temper()) }))
 }
 
 fn finish(env: &Env<'_>, task: Task, oracle: Oracle, compiled: Result<CompiledCode, Bailout>, time: Duration) {
@@ -102,7 +103,7 @@ fn finish(env: &Env<'_>, task: Task, oracle: Oracle, compiled: Result<CompiledCo
     match compiled.and_then(|compiled| install(env, task, compiled, bindings)) {
         Ok(true) => task.log(format_args!("compiled to {size} bytes in {} us", time.as_micros())),
         Ok(false) => {
-            history.count_setback();
+            history.count_setback(Setback::Recurring);
             task.log(format_args!("dropped: an assumption has failed"));
         }
         Err(Bailout(why)) => {

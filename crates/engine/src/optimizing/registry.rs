@@ -17,6 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::code::{Installed, OptimizedCode};
 use super::hierarchy::Claim;
+use super::history::Setback;
 use crate::method_data::MethodData;
 
 /// A young collection looks for code to free once this much more has been retired.
@@ -71,10 +72,10 @@ impl Registry {
         MethodData::of(code.task.method).optimized.adopt(code);
     }
 
-    pub fn retire(&mut self, code: Installed, why: std::fmt::Arguments<'_>) {
+    pub fn retire(&mut self, code: Installed, setback: Setback, why: std::fmt::Arguments<'_>) {
         if !code.is_retired.swap(true, Relaxed) {
             self.retired_since_sweep += 1;
-            MethodData::of(code.task.method).optimized.disown(code);
+            MethodData::of(code.task.method).optimized.disown(code, setback);
             code.task.log(format_args!("made not entrant: {why}"));
         }
     }
@@ -98,7 +99,8 @@ impl Registry {
 
     fn sweep(&mut self, world: &World) {
         let dead: Vec<_> = self.all.iter().copied().filter(|code| code.has_lost_an_object()).collect();
-        dead.into_iter().for_each(|code| self.retire(code, format_args!("an object that it names has died")));
+        dead.into_iter()
+            .for_each(|code| self.retire(code, Setback::Lesson, format_args!("an object that it names has died")));
         self.retired_since_sweep = 0;
         let running = running_code(world);
         let is_needed = |code: &Installed| !code.is_retired.load(Relaxed) || running.contains(&code.start);
@@ -128,14 +130,19 @@ fn running_code(world: &World) -> HashSet<usize> {
 }
 
 /// Invalidates the code that `find` gives. It asks again once the world has stopped, as code can be freed until then.
-fn invalidate(env: &mut Env<'_>, why: std::fmt::Arguments<'_>, find: impl Fn(&Env<'_>, &Registry) -> Vec<Installed>) {
+fn invalidate(
+    env: &mut Env<'_>,
+    setback: Setback,
+    why: std::fmt::Arguments<'_>,
+    find: impl Fn(&Env<'_>, &Registry) -> Vec<Installed>,
+) {
     if find(env, &lock(env)).is_empty() {
         return;
     }
     env.stop_the_world(|env, world| {
         let mut registry = lock(env);
         for code in find(env, &registry) {
-            registry.retire(code, why);
+            registry.retire(code, setback, why);
             code.invalidate(world);
         }
     });
@@ -145,11 +152,13 @@ pub fn class_defined(env: &mut Env<'_>, class: &'static Class) {
     if class.has_finalizer() {
         lock(env).finalizable.push(class);
     }
-    invalidate(env, format_args!("{class} was loaded"), |_, registry| registry.broken_by(class));
+    invalidate(env, Setback::Lesson, format_args!("{class} was loaded"), |_, registry| registry.broken_by(class));
 }
 
 pub fn call_site_changed(env: &mut Env<'_>, site: Obj<'_>) {
-    invalidate(env, format_args!("a call site has changed"), |env, registry| registry.relying_on(site.raw(env)));
+    invalidate(env, Setback::Recurring, format_args!("a call site has changed"), |env, registry| {
+        registry.relying_on(site.raw(env))
+    });
 }
 
 /// No read is hoisted across a call, so only a thread's innermost frame can hold one.
@@ -158,7 +167,7 @@ pub fn discard_hoisted_reads(env: &Env<'_>, world: &World, is_affected: &dyn Fn(
     let innermost = world.threads().filter_map(|thread| world.frames(thread).next());
     for code in innermost.filter(|frame| OptimizedCode::of(frame.code).is_some()).map(|frame| Installed(frame.code)) {
         if !code.is_invalid.load(Relaxed) && code.methods.iter().any(|method| is_affected(method)) {
-            registry.retire(code, format_args!("what it has read may have changed"));
+            registry.retire(code, Setback::Lesson, format_args!("what it has read may have changed"));
             code.invalidate(world);
         }
     }

@@ -60,6 +60,7 @@ pub fn shortcuts_of(class: &Class) -> Option<fn(&Method) -> Option<usize>> {
             | b"java/lang/StrictMath"
             | b"java/lang/ref/Reference"
             | b"java/lang/reflect/Array"
+            | b"java/util/zip/CRC32"
             | b"jdk/internal/misc/Unsafe"
     );
     (has_some && class.loader().is_bootstrap()).then_some(|method| find(method).map(entry))

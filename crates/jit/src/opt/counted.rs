@@ -1,6 +1,6 @@
 //! Counted loops: an int that steps by a constant towards an invariant limit.
 //!
-//! Such a loop ends, so it needs no poll. An index that is linear in the counter is in bounds on every trip if it is
+//! Such a loop ends, so a short one needs no poll. An index that is linear in the counter is in bounds on every trip if it is
 //! on the first and the last, so two guards in front of the loop replace its check.
 
 use smallvec::SmallVec;
@@ -12,6 +12,9 @@ use crate::{Reason, Vm};
 
 /// Keeps sums of strides, scales and offsets far from overflow.
 const MAX_CONSTANT: i64 = 1 << 20;
+
+/// Nodes. In a longer loop a poll costs next to nothing, and waiting for the end could take minutes.
+const MAX_UNPOLLED: usize = 80;
 
 /// The loop goes on while `phi + offset` has not passed `limit`.
 pub struct Counter {
@@ -56,7 +59,11 @@ pub fn optimize(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: 
     let first = graph[graph[counter.phi].inputs[0]].stamp.range();
     let range = if counter.stride > 0 { Range::new(first.low, i32::MAX) } else { Range::new(i32::MIN, first.high) };
     graph[counter.phi].stamp = Stamp::Int(range);
-    if of.is_innermost && !nodes_of(graph, cfg.blocks_of(of)).any(|node| node.op.has(Effects::CALLS)) {
+    // A loop that synchronises may be waiting for a thread that waits for a collection.
+    let is_brief = |node: &Node| !node.op.effects().intersects(Effects::CALLS | Effects::WRITES_ALL);
+    if of.is_innermost
+        && nodes_of(graph, cfg.blocks_of(of)).enumerate().all(|(count, node)| count < MAX_UNPOLLED && is_brief(node))
+    {
         graph.blocks[of.header.index()].nodes.retain(|node| graph.nodes[node.index()].op != Op::Poll);
     }
 

@@ -36,7 +36,9 @@ fn uses_pinned(graph: &Graph, pinned: &HashSet<Value>, node: &Node) -> bool {
         if pinned.contains(&value) {
             return true;
         }
-        if graph[value].op.has(Effects::PURE) && seen.insert(value) {
+        // The length of a new array is its input.
+        let is_computed = graph[value].op.has(Effects::PURE) || matches!(graph[value].op, Op::NewArray(..));
+        if is_computed && seen.insert(value) {
             pending.extend(graph[value].inputs.iter());
         }
     }
@@ -77,7 +79,9 @@ pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dy
                     Op::Guard(..) | Op::LinkGuard(_) | Op::Branch(_) | Op::NewArray(..) if are_invariant => {
                         &node.inputs[..]
                     }
-                    Op::Guard(Test::Below, ..) | Op::Branch(Test::Below) if is_invariant(&node.inputs[0]) => {
+                    Op::Guard(Test::Below | Test::Less, ..) | Op::Branch(Test::Below | Test::Less)
+                        if is_invariant(&node.inputs[0]) =>
+                    {
                         &node.inputs[..1]
                     }
                     // What is computed from it cannot move either, but a test of that may vouch for its operands.

@@ -3,6 +3,7 @@
 mod barriers;
 mod cleanup;
 mod counted;
+mod duplicate;
 mod escape;
 mod hoist;
 mod rebuild;
@@ -18,7 +19,7 @@ const MAX_ESCAPE_ROUNDS: usize = 3;
 
 pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge, has_vectors: bool) -> Graph {
     finish_pass(&mut graph, "parsing");
-    if carries_new_object(&graph) {
+    if carries_new_object(&graph) || duplicate::is_promising(&graph) {
         graph = rebuild::rebuild(&graph, vm, knowledge);
         finish_pass(&mut graph, "rebuilding");
     }

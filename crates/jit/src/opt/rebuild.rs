@@ -1,35 +1,80 @@
 //! Feeds a graph through the builder again, so that it profits from what other passes and the loops' effects reveal.
+//!
+//! A small block can be fed once for each way into it. Each of its values then has several versions, which travel along
+//! the paths that follow and get phis where those meet.
 
+use smallvec::{SmallVec, smallvec};
+
+use super::duplicate::{self, Duplication};
 use super::writes_of;
 use crate::Vm;
 use crate::build::{Builder, Condition, Dead, Knowledge, Path};
 use crate::ir::*;
 
+/// No block is duplicated that more paths lead to, or while more values have versions.
+const MAX_PATHS: usize = 8;
+const MAX_VERSIONED: usize = 24;
+
+struct Arrival {
+    /// The old predecessor that the path stands for.
+    from: BlockId,
+    path: Path,
+    /// Old values, each with its version on this path.
+    versions: Vec<(Value, Value)>,
+}
+
+#[derive(Clone, Copy)]
+struct CopiedState {
+    id: StateId,
+    /// If it names a value that has versions, the visit in which it is valid.
+    only_in: Option<u32>,
+}
+
 struct Rebuilder<'a, 'vm> {
     old: &'a Graph,
+    cfg: &'a Cfg,
     b: Builder<'a, 'vm>,
     values: Vec<Value>,
-    states: Vec<StateId>,
-    /// For each old block, the paths to it, each with the old predecessor that it stands for.
-    arriving: Vec<Vec<(BlockId, Path)>>,
+    states: Vec<Option<CopiedState>>,
+    /// For each old block, the paths to it.
+    arriving: Vec<Vec<Arrival>>,
     /// For each old loop header, the new one.
     headers: Vec<BlockId>,
+    has_versions: Vec<bool>,
+    /// The old values that have a version on the current path.
+    versioned: Vec<Value>,
+    /// Empty until a block is duplicated.
+    last_uses: Vec<u32>,
+    /// Counts the blocks that have been fed.
+    visit: u32,
 }
 
 pub fn rebuild(old: &Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge) -> Graph {
     let cfg = Cfg::new(old);
     let mut rebuilder = Rebuilder {
         old,
+        cfg: &cfg,
         b: Builder::new(vm, knowledge, old.nodes.len()),
         values: vec![Value::NONE; old.nodes.len()],
-        states: vec![StateId::NONE; old.states.len()],
+        states: vec![None; old.states.len()],
         arriving: old.blocks.iter().map(|_| Vec::new()).collect(),
         headers: vec![BlockId::NONE; old.blocks.len()],
+        has_versions: vec![false; old.nodes.len()],
+        versioned: Vec::new(),
+        last_uses: Vec::new(),
+        visit: 0,
     };
     rebuilder.b.graph.tables.clone_from(&old.tables);
-    for &block in &cfg.order {
-        if block == ENTRY || rebuilder.enter(block, &cfg).is_ok() {
-            let (Ok(()) | Err(Dead)) = old[block].nodes.iter().try_for_each(|&node| rebuilder.copy(node));
+    rebuilder.copy_nodes(ENTRY);
+    for &block in &cfg.order[1..] {
+        let groups = rebuilder.group_arrivals(block);
+        let is_duplicated = groups.len() > 1;
+        for group in groups {
+            rebuilder.enter(block, group);
+            if is_duplicated {
+                rebuilder.give_versions(block);
+            }
+            rebuilder.copy_nodes(block);
         }
     }
     rebuilder.b.graph
@@ -52,47 +97,120 @@ impl Rebuilder<'_, '_> {
     }
 
     fn state(&mut self, id: StateId) -> StateId {
-        if id == StateId::NONE {
-            return id;
-        }
-        if self.states[id.index()] == StateId::NONE {
-            let mut state = self.old[id].clone();
-            state.caller = self.state(state.caller);
-            let start = self.b.graph.state_values.len() as u32;
-            for &slot in self.old.slots(id) {
-                let value = self.value(slot);
-                self.b.graph.state_values.push(value);
-            }
-            state.slots = start..self.b.graph.state_values.len() as u32;
-            for object in &mut state.objects {
-                object.object = self.value(object.object);
-                object.fields.iter_mut().for_each(|field| field.value = self.value(field.value));
-            }
-            self.states[id.index()] = self.b.graph.add_state(state);
-        }
-        self.states[id.index()]
+        id.get().map_or(id, |id| self.copied_state(id).id)
     }
 
-    fn enter(&mut self, block: BlockId, cfg: &Cfg) -> Result<(), Dead> {
-        let old = self.old;
-        let position = |from| old[block].predecessors.iter().position(|&p| p == from).expect("a predecessor");
-        let (positions, paths): (Vec<_>, Vec<_>) =
-            self.arriving[block.index()].drain(..).map(|(from, path)| (position(from), path)).unzip();
-        self.b.merge(paths)?;
-        let headed = cfg.loop_headed_by(block);
-        if let Some(headed) = headed {
-            self.headers[block.index()] = self.b.begin_loop(&writes_of(old, cfg.blocks_of(headed)));
+    fn copied_state(&mut self, id: StateId) -> CopiedState {
+        if let Some(copied) =
+            self.states[id.index()].filter(|copied| copied.only_in.is_none_or(|visit| visit == self.visit))
+        {
+            return copied;
         }
-        for &phi in &old[block].phis {
-            let inputs: Inputs = positions.iter().map(|&position| self.value(old[phi].inputs[position])).collect();
-            self.values[phi.index()] = if headed.is_some() {
+        let mut state = self.old[id].clone();
+        let caller = state.caller.get().map(|caller| self.copied_state(caller));
+        let mut varies = caller.is_some_and(|caller| caller.only_in.is_some());
+        if !self.versioned.is_empty() {
+            self.old.for_each_in_frame(id, |value| varies |= self.has_versions[value.index()]);
+        }
+        state.caller = caller.map_or(StateId::NONE, |caller| caller.id);
+        let start = self.b.graph.state_values.len() as u32;
+        for &slot in self.old.slots(id) {
+            let value = self.value(slot);
+            self.b.graph.state_values.push(value);
+        }
+        state.slots = start..self.b.graph.state_values.len() as u32;
+        for object in &mut state.objects {
+            object.object = self.value(object.object);
+            object.fields.iter_mut().for_each(|field| field.value = self.value(field.value));
+        }
+        let copied = CopiedState { id: self.b.graph.add_state(state), only_in: varies.then_some(self.visit) };
+        *self.states[id.index()].insert(copied)
+    }
+
+    /// What `old` is as a path comes into `block`.
+    fn value_on_entry(&mut self, block: BlockId, from: BlockId, versions: &[(Value, Value)], mut old: Value) -> Value {
+        if self.old[old].op == Op::Phi && self.old[old].block == block {
+            let edge = self.old[block].predecessors.iter().position(|&predecessor| predecessor == from);
+            old = self.old[old].inputs[edge.expect("a path comes from a predecessor")];
+        }
+        versions.iter().find(|version| version.0 == old).map_or_else(|| self.value(old), |version| version.1)
+    }
+
+    /// The paths to `block`, in one group for each copy that it gets.
+    fn group_arrivals(&mut self, block: BlockId) -> SmallVec<[Vec<Arrival>; 3]> {
+        let arrivals = std::mem::take(&mut self.arriving[block.index()]);
+        let may_split = (2..=MAX_PATHS).contains(&arrivals.len()) && arrivals[0].versions.len() < MAX_VERSIONED;
+        let last = &self.old[self.old[block].terminator()];
+        let mut groups: SmallVec<_> =
+            match (may_split.then(|| duplicate::plan(self.old, self.cfg, block)).flatten(), last.op) {
+                (Some(Duplication::EachPath), _) => arrivals.into_iter().map(|arrival| vec![arrival]).collect(),
+                (Some(Duplication::ByOutcome), Op::Branch(test)) => {
+                    let mut groups: SmallVec<[Vec<_>; 3]> = smallvec![Vec::new(), Vec::new(), Vec::new()];
+                    for Arrival { from, path, versions } in arrivals {
+                        let operands: Inputs = last
+                            .inputs
+                            .iter()
+                            .map(|&input| self.value_on_entry(block, from, &versions, input))
+                            .collect();
+                        self.b.resume(path);
+                        let outcome = self.b.decide(Condition::of(test, &operands)).map_or(2, usize::from);
+                        groups[outcome].push(Arrival { from, path: self.b.suspend(), versions });
+                    }
+                    groups
+                }
+                _ => smallvec![arrivals],
+            };
+        groups.retain(|group| !group.is_empty());
+        groups
+    }
+
+    fn give_versions(&mut self, block: BlockId) {
+        if self.last_uses.is_empty() {
+            self.last_uses = duplicate::last_uses(self.old, self.cfg);
+        }
+        for &value in
+            self.old[block].phis.iter().chain(&self.old[block].nodes).filter(|&&value| self.old[value].ty != Ty::Void)
+        {
+            self.has_versions[value.index()] = true;
+            self.versioned.push(value);
+        }
+    }
+
+    /// Sends `path` on from one old block to another.
+    fn send(&mut self, from: BlockId, to: BlockId, path: Path) {
+        let needed =
+            self.versioned.iter().filter(|value| self.last_uses[value.index()] as usize >= self.cfg.position(to));
+        let versions = needed.map(|&value| (value, self.values[value.index()])).collect();
+        self.arriving[to.index()].push(Arrival { from, path, versions });
+    }
+
+    fn enter(&mut self, block: BlockId, arrivals: Vec<Arrival>) {
+        let (old, headed) = (self.old, self.cfg.loop_headed_by(block));
+        let (paths, sources): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
+            arrivals.into_iter().map(|arrival| (arrival.path, (arrival.from, arrival.versions))).unzip();
+        let (Ok(()) | Err(Dead)) = self.b.merge(paths);
+        self.visit += 1;
+        let is_everywhere =
+            |value: &Value| sources[1..].iter().all(|source| source.1.iter().any(|version| version.0 == *value));
+        let versioned: Vec<_> = sources[0].1.iter().map(|version| version.0).filter(is_everywhere).collect();
+        if let Some(headed) = headed {
+            self.headers[block.index()] = self.b.begin_loop(&writes_of(old, self.cfg.blocks_of(headed)));
+        }
+        for &value in old[block].phis.iter().chain(&versioned) {
+            let inputs: Inputs =
+                sources.iter().map(|(from, versions)| self.value_on_entry(block, *from, versions, value)).collect();
+            self.values[value.index()] = if headed.is_some() && old[value].block == block {
                 let new = self.b.loop_phi(inputs[0]);
-                self.b.with_stamp(new, self.loop_stamp(phi))
+                self.b.with_stamp(new, self.loop_stamp(value))
             } else {
                 self.b.phi(&inputs)
             };
         }
-        Ok(())
+        self.versioned = versioned;
+    }
+
+    fn copy_nodes(&mut self, block: BlockId) {
+        let (Ok(()) | Err(Dead)) = self.old[block].nodes.iter().try_for_each(|&node| self.copy(node));
     }
 
     /// A reference that goes round a loop is one of the values that feed its phis.
@@ -116,7 +234,8 @@ impl Rebuilder<'_, '_> {
 
     fn goto(&mut self, from: BlockId, to: BlockId) {
         let Some(header) = self.headers[to.index()].get() else {
-            return self.arriving[to.index()].push((from, self.b.suspend()));
+            let path = self.b.suspend();
+            return self.send(from, to, path);
         };
         let values: Vec<_> = self.old[to].phis.iter().map(|&phi| self.value(self.old[phi].inputs[1])).collect();
         self.b.close_loop(header, &values);
@@ -169,7 +288,7 @@ impl Rebuilder<'_, '_> {
             op => return self.b.end(op, inputs, state),
         };
         for (&successor, path) in successors.iter().zip(paths) {
-            self.arriving[successor.index()].extend(path.map(|path| (node.block, path)));
+            path.into_iter().for_each(|path| self.send(node.block, successor, path));
         }
         Dead
     }

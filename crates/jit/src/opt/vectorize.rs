@@ -198,7 +198,7 @@ impl Planner<'_, '_> {
                     Op::Add | Op::Sub | Op::And | Op::Or | Op::Xor => true,
                     Op::Mul => ty.is_float() || matches!(lane_size, 2 | 4),
                     Op::Div | Op::Sqrt => ty.is_float(),
-                    Op::Min | Op::Max => lane_size == 4,
+                    Op::Min | Op::Max => lane_size == 4 && ty == Ty::Int,
                     _ => false,
                 };
                 let last = *node.inputs.last().filter(|_| exists)?;

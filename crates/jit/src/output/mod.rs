@@ -49,6 +49,8 @@ pub enum Relocation {
 pub struct LinkGuard {
     pub offset: u32,
     pub class: ClassId,
+    /// The return address of its call to the deoptimiser, which may return to let the thread pass.
+    pub exit: u32,
 }
 
 /// Something that must stay true for the code to be run.

@@ -48,6 +48,9 @@ enum Intrinsic {
     GetChar,
     PutChar,
     Referent,
+    Power,
+    CopyArray,
+    Clone,
     RefersTo,
 }
 
@@ -55,11 +58,12 @@ fn lookup(info: &MethodInfo<'_>, features: Features) -> Option<Intrinsic> {
     use Intrinsic::*;
     let method = info.definition;
     let class = method.image().name();
-    let is_integral = !method.return_kind().is_floating();
     Some(match (class.strip_prefix(b"java/lang/").unwrap_or(class), method.name()) {
         _ if !info.is_privileged => return None,
         (b"Object", b"<init>") => ObjectConstructor,
         (b"Object", b"getClass") => GetClass,
+        (b"Object", b"clone") => Clone,
+        (b"System", b"arraycopy") => CopyArray,
         (b"Class", b"isInstance") => IsInstance,
         (b"Class", b"isAssignableFrom") => IsAssignableFrom,
         (b"Class", b"cast") => Cast,
@@ -71,11 +75,12 @@ fn lookup(info: &MethodInfo<'_>, features: Features) -> Option<Intrinsic> {
         (b"Thread", b"onSpinWait") => Effect(Op::Pause, false),
         (b"Math" | b"StrictMath", b"sqrt") => Pure(Op::Sqrt),
         (b"Math" | b"StrictMath", b"abs") => Pure(Op::Abs),
-        (b"Math" | b"StrictMath", b"min") if is_integral => Pure(Op::Min),
-        (b"Math" | b"StrictMath", b"max") if is_integral => Pure(Op::Max),
+        (b"Math" | b"StrictMath", b"min") => Pure(Op::Min),
+        (b"Math" | b"StrictMath", b"max") => Pure(Op::Max),
         (b"Math" | b"StrictMath", b"floor") if features.sse4_1 => Pure(Op::Round(Rounding::Down)),
         (b"Math" | b"StrictMath", b"ceil") if features.sse4_1 => Pure(Op::Round(Rounding::Up)),
         (b"Math" | b"StrictMath", b"rint") if features.sse4_1 => Pure(Op::Round(Rounding::Nearest)),
+        (b"Math" | b"StrictMath", b"pow") => Power,
         (b"Math", b"fma") if features.fma => Pure(Op::Fma),
         (b"Math", b"multiplyHigh") => Pure(Op::MulHigh(true)),
         (b"Math", b"unsignedMultiplyHigh") => Pure(Op::MulHigh(false)),
@@ -174,7 +179,8 @@ impl<'vm> Parser<'_, 'vm> {
             }
             Intrinsic::FirstArgument => arguments[0],
             Intrinsic::Get(kind, order) => {
-                let value = b.load(Address::Raw(None), kind, &arguments[1..]);
+                let (address, inputs) = self.unsafe_address(kind, &arguments[1..3]);
+                let value = self.b.load(address, kind, inputs);
                 if order != Order::Plain {
                     self.fence(false);
                 }
@@ -185,10 +191,8 @@ impl<'vm> Parser<'_, 'vm> {
                 self.b.select(Condition::new(Test::Equal, value, zero), zero, one)
             }
             Intrinsic::Put(kind, order) => {
-                let element = b.ref_type(arguments[1]).class.and_then(|class| self.vm.class(class).element);
-                let within =
-                    element.filter(|&element| element != Kind::Boolean && b.ref_type(arguments[1]).is_non_null);
-                b.store(Address::Raw(within), kind, &arguments[1..3], arguments[3]);
+                let (address, inputs) = self.unsafe_address(kind, &arguments[1..3]);
+                self.b.store(address, kind, inputs, arguments[3]);
                 if order != Order::Plain {
                     self.fence(order == Order::Volatile);
                 }
@@ -258,14 +262,36 @@ impl<'vm> Parser<'_, 'vm> {
                 self.b.store(Address::Raw(Some(Kind::Byte)), Kind::Char, &address, arguments[2]);
                 Value::NONE
             }
+            Intrinsic::Power if b.graph.bits(arguments[1]) == Some(2f64.to_bits() as i64) => {
+                b.binary(Op::Mul, arguments[0], arguments[0])
+            }
+            Intrinsic::CopyArray if may_speculate => return self.copy_few_elements(arguments),
+            Intrinsic::Clone => return Ok(self.clone_short_array(arguments[0])),
             Intrinsic::Referent => self.referent(arguments[0]),
             Intrinsic::RefersTo => {
                 let (zero, one) = (b.int(0), b.int(1));
                 let referent = self.referent(arguments[0]);
                 self.b.select(Condition::new(Test::Equal, referent, arguments[1]), one, zero)
             }
-            Intrinsic::CheckIndex | Intrinsic::IsInstance | Intrinsic::IsAssignableFrom => return Ok(None),
+            Intrinsic::CheckIndex
+            | Intrinsic::Power
+            | Intrinsic::CopyArray
+            | Intrinsic::IsInstance
+            | Intrinsic::IsAssignableFrom => return Ok(None),
         }))
+    }
+
+    /// What `Unsafe` reaches through an object and an offset: a field if that can be shown, and the inputs for it.
+    fn unsafe_address<'v>(&mut self, kind: Kind, place: &'v [Value]) -> (Address, &'v [Value]) {
+        let known = self.b.ref_type(place[0]);
+        let Some(class) = known.class.filter(|_| known.is_non_null) else { return (Address::Raw(None), place) };
+        let offset = self.b.graph.bits(place[1]).and_then(|offset| u32::try_from(offset).ok());
+        let mirrored = self.constant_class(place[0]);
+        let field = offset.and_then(|offset| self.vm.field_at(mirrored.unwrap_or(class), offset, mirrored.is_some()));
+        match field.map(|field| (field, self.vm.field(field))).filter(|(_, info)| info.kind == kind) {
+            Some((field, info)) => (Address::Field(field, info.offset), &place[..1]),
+            None => (Address::Raw(self.vm.class(class).element.filter(|&element| element != Kind::Boolean)), place),
+        }
     }
 
     /// The collector clears it, so it is read afresh each time.

@@ -1,5 +1,6 @@
 //! Turns bytecode into a graph by abstract interpretation, inlining as it goes.
 
+mod arrays;
 mod branches;
 mod calls;
 mod exceptions;

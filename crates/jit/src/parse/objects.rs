@@ -140,7 +140,7 @@ impl Parser<'_, '_> {
 
     pub(super) fn push_new_array(&mut self, class: ClassId, dimensions: usize) {
         let lengths = self.scope.pop_slots(dimensions);
-        let array = self.new_array(class, &lengths);
+        let array = self.new_short_matrix(class, &lengths).unwrap_or_else(|| self.new_array(class, &lengths));
         self.scope.push(Kind::Reference, array);
     }
 

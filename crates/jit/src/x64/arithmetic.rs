@@ -144,6 +144,24 @@ impl<'a> Emitter<'a, '_> {
         self.a.float(op, precision(ty), dst, right);
     }
 
+    /// The processor's own minimum and maximum mishandle NaN and the two zeros, which both compare as equal.
+    fn float_extreme(&mut self, at: &'a Instruction, is_min: bool, ty: Ty) {
+        let (dst, left, right) = (at.dst_xmm(), at.xmm(0), at.xmm(1));
+        let (special, resume) = self.slow_path(move |emitter| {
+            let (unordered, done) = (emitter.a.label(), emitter.a.label());
+            emitter.a.jump_if_short(Cond::Parity, unordered);
+            emitter.float_operation(if is_min { FloatOp::Or } else { FloatOp::And }, ty, dst, left, right.into());
+            emitter.a.jump_short(done);
+            emitter.a.bind(unordered);
+            emitter.float_operation(FloatOp::Add, ty, dst, left, right.into());
+            emitter.a.bind(done);
+        });
+        self.a.compare_float(precision(ty), left, right);
+        self.a.jump_if(Cond::Equal, special);
+        self.float_operation(if is_min { FloatOp::Min } else { FloatOp::Max }, ty, dst, left, right.into());
+        self.a.bind(resume);
+    }
+
     fn floating(&mut self, at: &'a Instruction, op: Op, ty: Ty) {
         let dst = at.dst_xmm();
         let (op, right) = match op {
@@ -161,6 +179,7 @@ impl<'a> Emitter<'a, '_> {
                 self.a.fused_multiply_add(precision(ty), sum, at.xmm(0), at.xmm(1));
                 return self.copy(dst.into(), sum.into(), ty);
             }
+            Op::Min | Op::Max => return self.float_extreme(at, op == Op::Min, ty),
             Op::Neg | Op::Abs => {
                 let sign = if ty.is_wide() { i64::MIN } else { 1 << 31 };
                 let mask = self.constant(if op == Op::Neg { sign } else { !sign });

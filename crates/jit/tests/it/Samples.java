@@ -51,6 +51,24 @@ class Samples {
         return first;
     }
 
+    static int threadsJumps(int a, int b) {
+        int order = a < b ? -1 : a == b ? 0 : 1;
+        if (order < 0) opaque();
+        else if (order > 0) return b;
+        return order;
+    }
+
+    static int removesABoxOnTheOnlyPathThatMakesIt(Point old, int x) {
+        return (x > 0 ? new Point(x, 0) : old).x();
+    }
+
+    int[] keepsALoadBelowTheTestOfANewLength(int length, int count) {
+        int[] values = new int[length];
+        opaque();
+        for (int i = 0; i < count; i++) if (length > 5) value += values[5];
+        return values;
+    }
+
     static String testsATypeOnce(Object object) {
         return object instanceof String ? (String) object : null;
     }

@@ -185,6 +185,10 @@ impl Vm<'static> for Mock {
         self.declared_class(holder, self.image(holder)?.field(field.0 as u16).descriptor())
     }
 
+    fn field_at(&self, _: ClassId, _: u32, _: bool) -> Option<FieldId> {
+        None
+    }
+
     fn is_subtype(&self, class: ClassId, supertype: ClassId) -> bool {
         let components = self.class(class).component.zip(self.class(supertype).component);
         components.map_or_else(|| self.supertypes(class).contains(&supertype), |(a, b)| self.is_subtype(a, b))

@@ -47,7 +47,7 @@ impl Class {
         if self.is_initialized() || self.is_being_initialized_by(env) { Ok(()) } else { self.initialize_now(env) }
     }
 
-    fn is_being_initialized_by(&self, env: &Env<'_>) -> bool {
+    pub fn is_being_initialized_by(&self, env: &Env<'_>) -> bool {
         std::ptr::eq(self.initializing_thread.load(Ordering::Relaxed), env.thread())
     }
 
