@@ -73,6 +73,8 @@ pub struct Options {
     /// `--finalization=disabled`.
     pub disable_finalization: bool,
     pub verification: Verification,
+    /// Each collection deoptimises every optimised frame, as a test.
+    pub deoptimize_a_lot: bool,
     pub print_compilation: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,

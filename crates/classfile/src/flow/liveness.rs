@@ -6,6 +6,9 @@ use super::{SlotSet, stack_depths};
 use crate::Code;
 use crate::bytecode::{Instruction, decode};
 
+/// Bytes. Each question reads the rest of a block, so long ones are split.
+const MAX_BLOCK_SIZE: u32 = 64;
+
 pub struct Liveness<'a> {
     code: Code<'a>,
     blocks: Box<[Block]>,
@@ -28,7 +31,12 @@ impl<'a> Liveness<'a> {
         let mut follows_branch = false;
         for bci in depths.reachable() {
             match blocks.last_mut() {
-                Some(block) if !follows_branch && !depths.is_entry(bci) && boundaries.binary_search(&bci).is_err() => {
+                Some(block)
+                    if !follows_branch
+                        && bci - block.start < MAX_BLOCK_SIZE
+                        && !depths.is_entry(bci)
+                        && boundaries.binary_search(&bci).is_err() =>
+                {
                     block.last = bci;
                 }
                 _ => blocks.push(Block { start: bci, last: bci, live_in: SlotSet::empty(code.max_locals().into()) }),

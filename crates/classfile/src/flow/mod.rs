@@ -19,26 +19,31 @@ use crate::{ClassImage, Kind, descriptor};
 pub struct StackEffect {
     pub pops: u16,
     pub pushes: u16,
-    /// Whether the result is a reference. False for [`Instruction::Stack`], which only moves slots.
-    pub pushes_reference: bool,
+    /// `Void` for [`Instruction::Stack`], which only moves slots.
+    pub result: Kind,
 }
 
 #[inline(always)]
 pub fn stack_effect(instruction: &Instruction<'_>, image: ClassImage<'_>) -> StackEffect {
     use Instruction::*;
-    use Kind::{Int, Long, Reference, Void};
+    use Kind::{Double, Float, Int, Long, Reference, Void};
     let kind_of = |index| Kind::of(image.descriptor_of(index));
     let (pops, result) = match *instruction {
         Stack(op) => {
             let (pops, pushed) = op.shuffle();
-            return StackEffect { pops: pops as u16, pushes: pushed.len() as u16, pushes_reference: false };
+            return StackEffect { pops: pops as u16, pushes: pushed.len() as u16, result: Void };
         }
         Nop | Increment { .. } | Goto(_) | Ret(_) => (0, Void),
         NullConst | New(_) => (0, Reference),
-        IntConst(_) | FloatConst(_) | Jsr(_) => (0, Int),
-        LongConst(_) | DoubleConst(_) | Ldc2(_) => (0, Long),
-        Ldc(index) => match image.tag(index) {
-            tag::INTEGER | tag::FLOAT => (0, Int),
+        IntConst(_) | Jsr(_) => (0, Int),
+        FloatConst(_) => (0, Float),
+        LongConst(_) => (0, Long),
+        DoubleConst(_) => (0, Double),
+        Ldc(index) | Ldc2(index) => match image.tag(index) {
+            tag::INTEGER => (0, Int),
+            tag::FLOAT => (0, Float),
+            tag::LONG => (0, Long),
+            tag::DOUBLE => (0, Double),
             tag::DYNAMIC => (0, kind_of(index)),
             _ => (0, Reference),
         },
@@ -64,5 +69,5 @@ pub fn stack_effect(instruction: &Instruction<'_>, image: ClassImage<'_>) -> Sta
         MultiNewArray { dimensions, .. } => (dimensions.into(), Reference),
         ArrayLength | InstanceOf(_) => (1, Int),
     };
-    StackEffect { pops, pushes: result.slots(), pushes_reference: result.is_reference() }
+    StackEffect { pops, pushes: result.slots(), result }
 }

@@ -45,7 +45,7 @@ impl FrameMap {
         }
         let effect = stack_effect(instruction, image);
         self.pop(effect.pops);
-        (0..effect.pushes).for_each(|_| self.push(effect.pushes_reference));
+        (0..effect.pushes).for_each(|_| self.push(effect.result.is_reference()));
     }
 }
 

@@ -20,6 +20,7 @@ const HOPELESS_AFTER: u32 = 200;
 /// Why code was lost or never used.
 #[derive(Clone, Copy)]
 pub enum Setback {
+    Blameless = 0,
     /// Something has been learnt that the next compilation takes into account.
     Lesson = 1,
     /// The same may well happen again.

@@ -97,10 +97,18 @@ impl Registry {
             .collect()
     }
 
+    fn invalidate_running(&mut self, world: &World) {
+        let running = running_code(world);
+        for code in self.all.clone().into_iter().filter(|code| running.contains(&code.start)) {
+            self.retire(code, Setback::Blameless, format_args!("-XX:+DeoptimizeALot"));
+            code.invalidate(world);
+        }
+    }
+
     fn sweep(&mut self, world: &World) {
         let dead: Vec<_> = self.all.iter().copied().filter(|code| code.has_lost_an_object()).collect();
         dead.into_iter()
-            .for_each(|code| self.retire(code, Setback::Lesson, format_args!("an object that it names has died")));
+            .for_each(|code| self.retire(code, Setback::Blameless, format_args!("an object that it names has died")));
         self.retired_since_sweep = 0;
         let running = running_code(world);
         let is_needed = |code: &Installed| !code.is_retired.load(Relaxed) || running.contains(&code.start);
@@ -208,6 +216,9 @@ pub fn classes_unloaded(env: &Env<'_>, world: &World) {
 
 pub fn after_collection(env: &Env<'_>, world: &World, was_full: bool) {
     let mut registry = lock(env);
+    if vm().options.deoptimize_a_lot {
+        registry.invalidate_running(world);
+    }
     if was_full || registry.retired_since_sweep >= SWEEP_AFTER {
         registry.sweep(world);
     }

@@ -16,7 +16,15 @@ use crate::{Difference, Rig};
 use expressions::Primitive;
 
 /// Ijen's options for each way of running. The last is the only one in which timing decides what is compiled.
-pub const MODES: [&str; 6] = ["-Xint", "-Xbaseline", "-Xcomp", "-Xbatch", "-Xbatch -Xgc-stress=5000", "-Xmixed"];
+pub const MODES: [&str; 7] = [
+    "-Xint",
+    "-Xbaseline",
+    "-Xcomp",
+    "-Xbatch",
+    "-Xbatch -Xgc-stress=5000",
+    "-Xbatch -Xgc-stress=20000 -XX:+DeoptimizeALot",
+    "-Xmixed",
+];
 
 /// Runs one batch.
 pub fn compare(rig: &Rig<'_>, seeds: Range<u64>, modes: &[&str]) -> io::Result<Vec<Difference>> {

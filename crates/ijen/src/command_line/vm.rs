@@ -251,6 +251,7 @@ impl Reader<'_, '_> {
                     _ => Verification::Remote,
                 }
             }
+            ("DeoptimizeALot", Value::Boolean(is_on)) => self.options.deoptimize_a_lot = is_on,
             ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
             ("StackTraceInThrowable", Value::Boolean(is_on)) => self.launch.traces.is_recorded = is_on,
             ("MaxJavaStackTraceDepth", Value::Integer(depth)) => {

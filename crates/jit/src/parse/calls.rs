@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Parser;
 use super::branches::RARE;
+use super::inlining::SMALL_SIZE;
 use super::scope::Exits;
 use crate::build::{Condition, Dead};
 use crate::ir::*;
@@ -167,6 +168,18 @@ impl<'vm> Parser<'_, 'vm> {
             return self.call_direct(target, call);
         }
 
+        if let Some((offset, target)) = vtable_offset.zip(self.inherited_target(receiver, method, named)) {
+            let selected = self.select_from_vtable(receiver, offset);
+            let is_target = Condition::new(Test::Equal, selected, self.b.record(Op::Method(target)));
+            let [matched, other] = self.b.branch(is_target, 0.7);
+            if self.b.merge(other).is_ok() {
+                let (Ok(()) | Err(Dead)) = self.call_dispatched(method, named, vtable_offset, call);
+            }
+            self.b.merge(matched)?;
+            self.b.narrow_type(receiver, self.b.instance_of(Some(self.vm.method(target).holder)));
+            return self.call_direct(target, call);
+        }
+
         let (guesses, is_complete) = self.guess_receivers(receiver, method, named);
         let (frequency, mut remaining) = (call.frequency, 1.0);
         let mut arms: SmallVec<[_; 2]> = SmallVec::new();
@@ -214,6 +227,23 @@ impl<'vm> Parser<'_, 'vm> {
         Some(target)
     }
 
+    /// At a site that sees many classes, a short method that the two in the profile share. Others likely do too.
+    fn inherited_target(&mut self, receiver: Value, method: MethodId, named: ClassId) -> Option<MethodId> {
+        let profile = self.vm.type_profile(self.scope.method, self.scope.bci).filter(|profile| profile.others > 0)?;
+        let [first, second] = profile.classes.map(|row| {
+            let (class, _) = row.filter(|row| self.vm.is_subtype(row.0, named) && self.may_be(receiver, row.0))?;
+            self.vm.select(class, method)
+        });
+        let is_short =
+            |&target: &MethodId| self.vm.method(target).code.is_some_and(|code| code.bytecode().len() <= SMALL_SIZE);
+        first.filter(|_| first == second && !self.vm.class(named).is_interface()).filter(is_short)
+    }
+
+    fn select_from_vtable(&mut self, receiver: Value, offset: u32) -> Value {
+        let class = self.b.pure(Op::ClassOf, Ty::Int, &[receiver]);
+        self.b.pure(Op::LoadRecord(offset), Ty::Int, &[class])
+    }
+
     /// The classes to test for, each with its method and its share of the calls, and whether no other need be handled.
     fn guess_receivers(
         &mut self,
@@ -257,8 +287,7 @@ impl<'vm> Parser<'_, 'vm> {
             let method = self.b.record(Op::Method(method));
             return self.emit_call(Dispatch::Interface, method, call);
         };
-        let class = self.b.pure(Op::ClassOf, Ty::Int, &call.arguments[..1]);
-        let selected = self.b.pure(Op::LoadRecord(offset), Ty::Int, &[class]);
+        let selected = self.select_from_vtable(call.arguments[0], offset);
         self.emit_call(Dispatch::Direct, selected, call)
     }
 

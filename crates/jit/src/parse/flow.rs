@@ -192,25 +192,3 @@ fn copy_side_entries(blocks: &[FlowBlock], loops: &Loops, entry: usize) -> Resul
     }
     Ok(copies)
 }
-
-/// The first instruction on some path from `bci` that reads `local`, which is live there.
-pub fn first_read(code: Code<'_>, bci: u32, local: u16) -> Option<Instruction<'_>> {
-    let mut is_seen = vec![false; code.bytecode().len()];
-    let mut pending = vec![bci];
-    while let Some(bci) = pending.pop() {
-        if std::mem::replace(&mut is_seen[bci as usize], true) {
-            continue;
-        }
-        pending.extend(code.handlers().filter(|handler| handler.covers(bci)).map(|handler| handler.target));
-        let (instruction, next) = decode(code.bytecode(), bci);
-        match instruction {
-            Instruction::Load(_, read) | Instruction::Increment { local: read, .. } if read == local => {
-                return Some(instruction);
-            }
-            Instruction::Store(kind, written) if (written..written + kind.slots()).contains(&local) => continue,
-            _ => instruction.for_each_target(|target| pending.push(target)),
-        }
-        pending.extend(instruction.falls_through().then_some(next));
-    }
-    None
-}

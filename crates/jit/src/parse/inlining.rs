@@ -13,7 +13,7 @@ use crate::{MethodId, MethodInfo};
 
 /// Bytes of bytecode that make no more code than a call does.
 const TRIVIAL_SIZE: usize = 12;
-const SMALL_SIZE: usize = 35;
+pub const SMALL_SIZE: usize = 35;
 const WARM_SIZE: usize = 100;
 const HOT_SIZE: usize = 325;
 /// A method whose own code is this large gains little from being inlined, and costs much.

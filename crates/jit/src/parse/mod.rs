@@ -9,13 +9,14 @@ mod inlining;
 mod instructions;
 mod intrinsics;
 mod objects;
+mod osr;
 mod scope;
 
 use std::rc::Rc;
 
 use hashbrown::HashMap;
 use ijen_classfile::bytecode::{Instruction, decode};
-use ijen_classfile::flow::{Liveness, stack_depths};
+use ijen_classfile::flow::Liveness;
 use ijen_classfile::{Kind, descriptor};
 use scope::{Analysis, Edge, Scope};
 
@@ -123,36 +124,6 @@ impl<'vm> Parser<'_, 'vm> {
         let state = self.scope.state(&mut self.b.graph, Resume::Enter, &[]);
         self.b.append(Op::EntryCheck, Ty::Void, &[], state);
         self.lock_method();
-    }
-
-    /// Reads the frame that the baseline code left in a buffer.
-    fn enter_loop(&mut self, bci: u32) -> Result<(), Bailout> {
-        let code = self.scope.code;
-        if stack_depths(code).at(bci) != Some(0) {
-            return Err(Bailout("its loop has operands on the stack"));
-        }
-        let buffer = self.b.append(Op::Parameter(0, 1), Ty::Long, &[], StateId::NONE);
-        let read = |b: &mut Builder<'_, '_>, slot: usize, kind| {
-            let address = [b.null(), b.with_constant(Op::Add, buffer, 8 * slot as i64)];
-            b.load(Address::Raw(None), kind, &address)
-        };
-        let live = self.scope.analysis.liveness.at(bci);
-        let mut slots = live.iter();
-        while let Some(slot) = slots.next() {
-            let kind = match flow::first_read(code, bci, slot as u16) {
-                Some(Instruction::Load(kind, _)) => kind,
-                Some(_) => Kind::Int,
-                None => return Err(Bailout("a live local has no type")),
-            };
-            self.scope.slots[slot] = read(&mut self.b, slot, kind);
-            if kind.slots() == 2 {
-                slots.next();
-            }
-        }
-        if self.scope.info.definition.access().is_synchronized() {
-            self.scope.monitor = read(&mut self.b, self.scope.locals(), Kind::Reference);
-        }
-        Ok(())
     }
 
     fn store_arguments(&mut self, arguments: &[Value]) {

@@ -3,7 +3,7 @@
 use ijen_runtime::{CompileAction, CompileCommand};
 
 /// Flags of Ijen's own.
-const OWN_BOOLEANS: &str = "PerfMap";
+const OWN_BOOLEANS: &str = "DeoptimizeALot PerfMap";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
