@@ -3,6 +3,8 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-link-arg-bins=-Wl,-soname,libjvm.so");
+    // The cache tells builds apart by it.
+    println!("cargo::rustc-link-arg-bins=-Wl,--build-id");
     for prefix in ["JVM_", "JNI_", "jio_"] {
         println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol={prefix}*");
     }

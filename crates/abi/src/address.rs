@@ -21,6 +21,9 @@ pub const CARD_DIRTY: u8 = 1;
 pub const CODE: Range<usize> = 0x1000_0000..0x2000_0000;
 
 /// Class records, methods, link slots and profiles.
-pub const METADATA: Range<usize> = 0x2000_0000..0x8000_0000;
+pub const METADATA: Range<usize> = 0x2000_0000..0x7F00_0000;
+
+/// What code has in place of a class that is not loaded. With this top byte, no lower bytes make it a class.
+pub const NO_CLASS: u32 = 0x7FFF_FF00;
 
 pub const HEAP: Range<usize> = 0x8000_0000..32 << 30;

@@ -5,7 +5,7 @@
 ///
 /// A *leaf* returns at once. Any other stub is a safepoint: the collector may run and update the saved registers, the
 /// calling code may be invalidated, and an exception may be thrown, so its return address needs a description.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, borsh::BorshSerialize, borsh::BorshDeserialize)]
 #[repr(u8)]
 pub enum Stub {
     /// The stack limit was hit on entry to a method: stops for a safepoint, or throws `StackOverflowError`.

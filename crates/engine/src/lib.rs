@@ -8,6 +8,7 @@ mod leaves;
 mod method_data;
 mod optimizing;
 mod profile;
+mod recall;
 mod routines;
 mod signals;
 mod tiering;
@@ -16,7 +17,7 @@ mod unwind;
 mod x64;
 
 use ijen_abi::ObjRef;
-use ijen_runtime::{Class, Env, Executor, Method, Obj, World};
+use ijen_runtime::{Class, Env, Executor, Loader, Method, Obj, World};
 
 pub static EXECUTOR: Engine = Engine;
 
@@ -40,8 +41,16 @@ impl Executor for Engine {
         tiering::prepare(class);
     }
 
-    fn class_initialized(&self, class: &'static Class) {
-        optimizing::class_initialized(class);
+    fn class_named(&self, env: &mut Env<'_>, loader: &'static Loader, class: &'static Class) {
+        optimizing::class_named(env, loader, class);
+    }
+
+    fn recall(&self, env: &Env<'_>, cache: ijen_cache::Cache, program: u64) {
+        recall::open(env, cache, program);
+    }
+
+    fn remember(&self, env: &mut Env<'_>) {
+        recall::finish(env);
     }
 
     fn polymorphic_entry(&self, method: &'static Method) -> usize {

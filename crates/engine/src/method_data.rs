@@ -3,18 +3,20 @@
 use std::sync::OnceLock;
 
 use ijen_runtime::execution::code::Code;
-use ijen_runtime::{Class, Method};
+use ijen_runtime::{Class, Env, Method};
 use parking_lot::Mutex;
 
 use crate::optimizing::MethodCompilations;
 use crate::profile::Profile;
+use crate::recall;
 use crate::tiering::LoopWatch;
 
 /// Those that have a [`MethodData`].
 static WARM_METHODS: Mutex<Vec<&'static Method>> = Mutex::new(Vec::new());
 
 pub struct MethodData {
-    pub profile: Profile,
+    method: &'static Method,
+    profile: OnceLock<Profile>,
     /// `None` inside if the method cannot be compiled.
     pub baseline: OnceLock<Option<&'static Code>>,
     pub loop_watch: LoopWatch,
@@ -32,7 +34,8 @@ impl MethodData {
         let data = method.state().executor.get_or_init(|| {
             WARM_METHODS.lock().push(method);
             Box::new(Self {
-                profile: Profile::new(method.code().expect("the method has code")),
+                method,
+                profile: OnceLock::new(),
                 baseline: OnceLock::new(),
                 loop_watch: LoopWatch::default(),
                 optimized: MethodCompilations::default(),
@@ -41,9 +44,31 @@ impl MethodData {
         data.downcast_ref().expect("only the engine sets it")
     }
 
+    pub fn existing_profile(&self) -> Option<&Profile> {
+        self.profile.get()
+    }
+
+    pub fn profile(&self) -> &Profile {
+        let code = || self.method.code().expect("the method has code");
+        self.profile.get_or_init(|| Profile::new(code(), recall::profile_of(self.method)))
+    }
+
+    /// Its profile, if this run or an earlier one has made one.
+    pub fn any_profile(method: &'static Method) -> Option<&'static Profile> {
+        Self::existing(method).and_then(Self::existing_profile).or_else(|| {
+            let (earlier, code) = (recall::profile_of(method)?, method.code()?);
+            Some(Self::of(method).profile.get_or_init(|| Profile::new(code, Some(earlier))))
+        })
+    }
+
     pub fn baseline_code(&self) -> Option<&'static Code> {
         self.baseline.get().copied().flatten()
     }
+}
+
+/// Any of them can be unloaded at the next safepoint.
+pub fn warm_methods(_: &Env<'_>) -> Vec<&'static Method> {
+    WARM_METHODS.lock().clone()
 }
 
 /// Frees the baseline code of classes that are being unloaded, and takes them out of the other profiles.
@@ -57,6 +82,8 @@ pub fn forget_unloaded(classes: &[&'static Class]) {
     }
     // No object has had an interface or an abstract class as its own.
     if classes.iter().any(|class| class.is_array() || !class.access().is_abstract()) {
-        warm.iter().filter_map(|method| MethodData::existing(method)).for_each(|data| data.profile.forget_unloaded());
+        warm.iter()
+            .filter_map(|method| MethodData::existing(method)?.existing_profile())
+            .for_each(Profile::forget_unloaded);
     }
 }

@@ -10,19 +10,23 @@
 //! | Static, special or dynamic call | count |
 //! | Virtual or interface call, cast, type test | a [`TypeEntry`] |
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use ijen_classfile::Code;
 use ijen_classfile::bytecode::{Instruction, InvokeKind};
-use ijen_runtime::Class;
+use ijen_jit::Reason;
+use ijen_runtime::classes::ClassKey;
 use ijen_runtime::memory::metadata::MetaSlice;
+use ijen_runtime::{Class, Env};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 pub const TAKEN: i32 = 0;
 pub const NOT_TAKEN: i32 = 4;
 
 /// A call that needs no selection only counts.
-#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct TypeEntry {
     /// Objects of any class.
@@ -32,17 +36,43 @@ pub struct TypeEntry {
     pub saw_null: u32,
 }
 
-impl TypeEntry {
-    pub fn classes(self) -> [Option<(&'static Class, u32)>; 2] {
-        // SAFETY: generated code stores only the addresses of class records.
-        self.rows.map(|[class, count]| (class != 0).then(|| (unsafe { Class::from_record(class) }, count)))
-    }
+/// The classes seen at one instruction, by key.
+#[derive(Default)]
+pub struct Types {
+    /// The most frequent first.
+    pub classes: SmallVec<[(ClassKey, u32); 4]>,
+    pub others: u32,
+    pub saw_null: bool,
+}
 
-    /// How many objects were of neither class. Threads that race on the counters make it inexact.
-    pub fn others(self) -> u32 {
-        let listed = self.rows[0][1].saturating_add(self.rows[1][1]);
-        if self.rows[1][0] == 0 { 0 } else { self.count.saturating_sub(listed) }
+impl Types {
+    fn add(&mut self, words: [u32; TYPE_WORDS], key_of: impl Fn(u32) -> ClassKey) {
+        let [count, first, first_count, second, second_count, saw_null] = words;
+        self.saw_null |= saw_null != 0;
+        // Threads that race on the counters make this inexact, so it is believed only when the rows are full.
+        let others = count.saturating_sub(first_count.saturating_add(second_count));
+        self.others = self.others.saturating_add(if second == 0 { 0 } else { others });
+        for (class, count) in [(first, first_count), (second, second_count)].into_iter().filter(|row| row.0 != 0) {
+            match self.classes.iter_mut().find(|row| row.0 == key_of(class)) {
+                Some(row) => row.1 = row.1.saturating_add(count),
+                None => self.classes.push((key_of(class), count)),
+            }
+        }
+        self.classes.sort_by_key(|row| std::cmp::Reverse(row.1));
+        self.others = self.classes.iter().skip(2).fold(self.others, |others, row| others.saturating_add(row.1.max(1)));
+        self.classes.truncate(2);
     }
+}
+
+/// The sum of the profiles of earlier runs.
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct StoredProfile {
+    /// In a [`TypeEntry`], a class is its position among `classes` plus one.
+    counters: Vec<u32>,
+    classes: Vec<u64>,
+    events: Vec<(u32, u32)>,
+    /// How many runs have compiled the method.
+    compilations: u8,
 }
 
 const TYPE_WORDS: usize = size_of::<TypeEntry>() / 4;
@@ -57,6 +87,7 @@ pub struct Profile {
     type_entries: Box<[u32]>,
     /// Ascending bcis, each with the rare events seen there.
     events: Mutex<Vec<(u32, u32)>>,
+    earlier: Option<StoredProfile>,
 }
 
 fn words_for(instruction: &Instruction<'_>) -> usize {
@@ -71,7 +102,7 @@ fn words_for(instruction: &Instruction<'_>) -> usize {
 }
 
 impl Profile {
-    pub fn new(code: Code<'_>) -> Self {
+    pub fn new(code: Code<'_>, earlier: Option<StoredProfile>) -> Self {
         let (mut entries, mut type_entries, mut length) = (Vec::new(), Vec::new(), 1);
         for (bci, instruction) in code.instructions() {
             let words = words_for(&instruction);
@@ -85,7 +116,10 @@ impl Profile {
         }
         // SAFETY: zero is a count.
         let counters = unsafe { MetaSlice::zeroed(length) };
-        Self { counters, entries: entries.into(), type_entries: type_entries.into(), events: Mutex::default() }
+        let mut earlier = earlier.filter(|earlier| earlier.counters.len() == length);
+        let events =
+            Mutex::new(earlier.as_mut().map(|earlier| std::mem::take(&mut earlier.events)).unwrap_or_default());
+        Self { counters, entries: entries.into(), type_entries: type_entries.into(), events, earlier }
     }
 
     /// The address of the count of calls.
@@ -93,30 +127,99 @@ impl Profile {
         self.counters.address()
     }
 
-    fn words(&self, bci: u32) -> Option<&[AtomicU32]> {
-        let position = self.entries.binary_search_by_key(&bci, |entry| entry.0).ok()?;
-        let end = self.entries.get(position + 1).map_or(self.counters.len(), |next| next.1 as usize);
-        Some(&self.counters[self.entries[position].1 as usize..end])
+    /// The positions of the counters for `bci`.
+    fn words(&self, bci: u32) -> Range<usize> {
+        let Ok(position) = self.entries.binary_search_by_key(&bci, |entry| entry.0) else { return 0..0 };
+        self.entries[position].1 as usize
+            ..self.entries.get(position + 1).map_or(self.counters.len(), |it| it.1 as usize)
     }
 
     pub fn entry_address(&self, bci: u32) -> u32 {
-        self.words(bci).expect("the instruction is profiled").as_ptr() as usize as u32
+        self.address() + 4 * self.words(bci).start as u32
+    }
+
+    fn total(&self, position: usize) -> u32 {
+        self.counters[position]
+            .load(Relaxed)
+            .saturating_add(self.earlier.as_ref().map_or(0, |it| it.counters[position]))
     }
 
     pub fn invocations(&self) -> u32 {
+        self.total(0)
+    }
+
+    pub fn invocations_in_this_run(&self) -> u32 {
         self.counters[0].load(Relaxed)
+    }
+
+    /// The calls, branches and type tests that have been counted.
+    pub fn steps_in_this_run(&self) -> u64 {
+        let count = |position: usize| u64::from(self.counters[position].load(Relaxed));
+        let rows = self.type_entries.iter().flat_map(|&entry| entry as usize + 1..entry as usize + TYPE_WORDS);
+        (0..self.counters.len()).map(count).sum::<u64>().saturating_sub(rows.map(count).sum())
+    }
+
+    pub fn compilations(&self) -> u8 {
+        self.earlier.as_ref().map_or(0, |earlier| earlier.compilations)
     }
 
     /// The words of the entry at `bci`, if there is one.
     pub fn counts(&self, bci: u32) -> impl ExactSizeIterator<Item = u32> {
-        self.words(bci).unwrap_or_default().iter().map(|word| word.load(Relaxed))
+        self.words(bci).map(|position| self.total(position))
     }
 
     /// For a virtual or interface call, a cast or a type test.
-    pub fn types(&self, bci: u32) -> Option<TypeEntry> {
-        let words: &[AtomicU32; TYPE_WORDS] = self.words(bci)?.try_into().ok()?;
-        let [count, first, first_count, second, second_count, saw_null] = words.each_ref().map(|w| w.load(Relaxed));
-        Some(TypeEntry { count, rows: [[first, first_count], [second, second_count]], saw_null })
+    pub fn types(&self, env: &Env<'_>, bci: u32) -> Option<Types> {
+        let words = self.words(bci);
+        (words.len() == TYPE_WORDS).then(|| self.types_at(env, words.start))
+    }
+
+    fn types_at(&self, _: &Env<'_>, entry: usize) -> Types {
+        let mut types = Types::default();
+        let words = std::array::from_fn(|word| self.counters[entry + word].load(Relaxed));
+        // SAFETY: generated code stores only the addresses of class records, and none is unloaded while we run.
+        types.add(words, |class| unsafe { Class::from_record(class) }.key());
+        if let Some(earlier) = &self.earlier {
+            let words = std::array::from_fn(|word| earlier.counters[entry + word]);
+            types.add(words, |class| ClassKey(earlier.classes[class as usize - 1]));
+        }
+        types
+    }
+
+    pub fn to_stored(&self, env: &Env<'_>, was_compiled: bool) -> StoredProfile {
+        // Old counts must not drown out new ones for ever, nor may one that is not zero become so.
+        let shift = self.invocations().checked_ilog2().map_or(0, |bits| bits.saturating_sub(20));
+        let scaled = |count: u32| (count >> shift).max(count.min(1));
+        let mut counters: Vec<_> = (0..self.counters.len()).map(|position| scaled(self.total(position))).collect();
+        let mut classes = Vec::new();
+        for entry in self.type_entries.iter().map(|&entry| entry as usize) {
+            let (types, words) = (self.types_at(env, entry), &mut counters[entry..entry + TYPE_WORDS]);
+            let mut listed = scaled(types.others);
+            words[1..].fill(0);
+            for (row, &(key, count)) in words[1..].chunks_exact_mut(2).zip(&types.classes) {
+                let position = classes.iter().position(|&known| known == key.0).unwrap_or_else(|| {
+                    classes.push(key.0);
+                    classes.len() - 1
+                });
+                row.copy_from_slice(&[position as u32 + 1, scaled(count)]);
+                listed = listed.saturating_add(scaled(count));
+            }
+            if types.classes.len() == 2 {
+                words[0] = listed;
+            }
+            words[TYPE_WORDS - 1] = types.saw_null.into();
+        }
+        // What was not linked or initialised says nothing about the method.
+        let passing =
+            [Reason::Uninitialized, Reason::Unresolved].iter().fold(0, |bits, &reason| bits | 1 << reason as u8);
+        let events =
+            self.events.lock().iter().map(|&(bci, bits)| (bci, bits & !passing)).filter(|it| it.1 != 0).collect();
+        StoredProfile {
+            counters,
+            classes,
+            events,
+            compilations: self.compilations().saturating_add(was_compiled.into()),
+        }
     }
 
     /// Frees the rows of classes that are being unloaded.
@@ -124,7 +227,7 @@ impl Profile {
         for &position in &self.type_entries {
             for row in self.counters[position as usize + 1..][..4].chunks(2) {
                 let class = row[0].load(Relaxed);
-                // SAFETY: as in `TypeEntry::classes`.
+                // SAFETY: as in `types_at`.
                 if class != 0 && unsafe { Class::from_record(class) }.is_unloaded() {
                     row[0].store(0, Relaxed);
                     let total = &self.counters[position as usize];

@@ -1,6 +1,7 @@
 //! The Rust side of the stubs that generated code calls.
 
 use ijen_abi::ObjRef;
+use ijen_abi::address::NO_CLASS;
 use ijen_asm::Reg;
 use ijen_classfile::bytecode::{self, Instruction, InvokeKind};
 use ijen_runtime::execution::{Activation, Frame};
@@ -166,7 +167,7 @@ routines! {
     /// Leaves in `r10` the address of the current instruction's profile entry.
     fn find_profile_entry(env) {
         let (frame, Activation { method, bci }, _) = current_instruction(env);
-        set_register(&frame, Reg::R10, MethodData::of(method).profile.entry_address(bci).into());
+        set_register(&frame, Reg::R10, MethodData::of(method).profile().entry_address(bci).into());
     }
 
     /// Does the current instruction, which makes an array.
@@ -212,8 +213,10 @@ routines! {
         env.register_finalizer(object)
     }
 
-    fn is_subtype(env, class: &'static Class, supertype: &'static Class) {
-        set_result(env, class.check_and_remember_subtype(supertype).into());
+    fn is_subtype(env, class: &'static Class, supertype: u64) {
+        // SAFETY: it is a class, unless the code was installed before that was loaded.
+        let supertype = (supertype as u32 != NO_CLASS).then(|| unsafe { Class::from_record(supertype as u32) });
+        set_result(env, supertype.is_some_and(|supertype| class.check_and_remember_subtype(supertype)).into());
     }
 
     fn remember(env, object: Obj<'_>) {

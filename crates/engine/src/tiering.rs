@@ -10,13 +10,19 @@ use ijen_runtime::execution::{Activation, Frame};
 use ijen_runtime::{Class, CompileAction, Env, Method, Tiers, vm};
 
 use crate::method_data::MethodData;
+use crate::optimizing::{self, Task};
+use crate::recall::{self, Recalled};
 use crate::transfer::Transfer;
-use crate::{optimizing, x64};
+use crate::x64;
 
 /// What a call takes off the countdown. A loop trip takes one.
 pub const CALL_WEIGHT: i32 = 4;
 /// About where interpreting has cost as much as compiling baseline code does.
 const BASELINE_AFTER: i32 = 100 * CALL_WEIGHT;
+/// For a method that was warm in an earlier run.
+pub const BASELINE_AGAIN_AFTER: i32 = 2 * CALL_WEIGHT;
+/// How often code from the cache is refused before baseline code is made to bridge the wait.
+const REFUSALS_BEFORE_BASELINE: u32 = 6;
 const OPTIMIZE_AFTER: i32 = 4000 * CALL_WEIGHT;
 /// How long baseline code runs between looks at a method that is already hot.
 const RECHECK_AFTER: i32 = 2000 * CALL_WEIGHT;
@@ -53,6 +59,7 @@ pub fn prepare(class: &'static Class) {
         method.countdown.store(countdown, Relaxed);
         method.set_entry(entry);
     }
+    recall::prepare(class);
 }
 
 /// Whether the command line lets `method` be compiled.
@@ -69,7 +76,7 @@ pub fn may_compile(method: &Method) -> bool {
 
 fn baseline_code(method: &'static Method) -> Option<&'static Code> {
     let compile = || {
-        let profile = &MethodData::of(method).profile;
+        let profile = MethodData::of(method).profile();
         let code = x64::compile_baseline(method, profile)?;
         method.profile.store(profile.address(), Relaxed);
         method.countdown.store(if vm().options.tiers == Tiers::Baseline { NEVER } else { OPTIMIZE_AFTER }, Relaxed);
@@ -102,7 +109,19 @@ fn restart_countdown(method: &Method) -> bool {
 pub fn on_entry(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
     let method = frame.unoptimized()?.method;
     let options = &vm().options;
-    let running = if let CodeKind::Interpreter = frame.code.kind {
+    let is_interpreted = matches!(frame.code.kind, CodeKind::Interpreter);
+    match recall::code_for(env, Task { method, osr_bci: None }) {
+        Recalled::Installed => return Some(Transfer::call_again(frame, method)),
+        Recalled::Later(refusals) => {
+            if refusals >= REFUSALS_BEFORE_BASELINE {
+                baseline_code(method);
+            }
+            method.countdown.store(CALL_WEIGHT << refusals >> 1, Relaxed);
+            return None;
+        }
+        Recalled::Nothing => {}
+    }
+    let running = if is_interpreted {
         let code = baseline_code(method)?;
         if options.compile_at_once && options.tiers == Tiers::Optimizing {
             optimizing::request(env, method, None);
@@ -135,11 +154,12 @@ pub fn on_loop(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
         return None;
     }
     let data = MethodData::of(method);
-    let invocations = data.profile.invocations();
-    if invocations > 1 {
+    let invocations = data.profile().invocations_in_this_run();
+    let is_new = |env: &mut Env<'_>, osr_bci| recall::code_for(env, Task { method, osr_bci }) == Recalled::Nothing;
+    if invocations > 1 && is_new(env, None) {
         optimizing::request(env, method, None);
     }
-    if data.loop_watch.is_stuck(invocations) && optimizing::osr_entry(method, bci).is_none() {
+    if is_new(env, Some(bci)) && data.loop_watch.is_stuck(invocations) && optimizing::osr_entry(method, bci).is_none() {
         optimizing::request(env, method, Some(bci));
     }
     let entry = optimizing::osr_entry(method, bci)?;

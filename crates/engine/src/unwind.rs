@@ -57,8 +57,8 @@ fn catch<'s>(
     exception: &mut Obj<'s>,
 ) -> Option<Transfer> {
     let code = method.code()?;
-    if let Some(data) = MethodData::existing(method) {
-        data.profile.note_thrown(bci);
+    if let Some(profile) = MethodData::existing(method).and_then(MethodData::existing_profile) {
+        profile.note_thrown(bci);
     }
     for handler in code.handlers().filter(|handler| handler.covers(bci)) {
         if let Some(index) = handler.catch_type {

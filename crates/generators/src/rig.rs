@@ -37,7 +37,7 @@ impl Rig<'_> {
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--signal=KILL", "120"]).arg(program).current_dir(self.folder);
-        command.env("JAVA_HOME", &self.jdk.home).env("LC_ALL", "C.UTF-8");
+        command.env("JAVA_HOME", &self.jdk.home).env("LC_ALL", "C.UTF-8").env("IJEN_CACHE", "off");
         for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
             command.env_remove(variable);
         }

@@ -1,5 +1,6 @@
 //! The `ijen` command.
 
+mod cache_commands;
 mod command_line;
 
 use std::env;
@@ -25,7 +26,10 @@ fn main() -> ExitCode {
             Stream::Out => succeed(stream, format_args!("openjdk {version}")),
             Stream::Err => succeed(stream, format_args!("openjdk full version \"{version}\"")),
         }),
+        Request::CacheInfo => Ok(report(cache_commands::info(&command_line.cache))),
+        Request::CacheClear => Ok(report(cache_commands::clear(&command_line.cache))),
         Request::Run { options, launch } => {
+            let options = ijen_runtime::Options { cache: command_line.cache, ..options };
             find_jdk().map(|jdk| ijen_jdk::run(options, Launch { java_home: jdk.home, ..*launch }, &EXECUTOR))
         }
     };
@@ -38,6 +42,10 @@ fn print(stream: Stream, line: impl Display) {
         Stream::Out => writeln!(io::stdout(), "{line}"),
         Stream::Err => writeln!(io::stderr(), "{line}"),
     };
+}
+
+fn report(outcome: Result<String, String>) -> ExitCode {
+    outcome.map_or_else(|error| fail(Stream::Err, format_args!("Error: {error}")), |text| succeed(Stream::Out, text))
 }
 
 fn succeed(stream: Stream, line: impl Display) -> ExitCode {

@@ -46,9 +46,12 @@ impl Program {
         self.text.lines().find_map(|line| line.strip_prefix("// ")?.strip_prefix(name)?.strip_prefix(": "))
     }
 
-    /// The standard output followed by the exit status, and the standard error.
+    /// The standard output followed by the exit status, and the standard error. `mode` has an option on each line.
     fn run(&self, vm: impl AsRef<OsStr>, mode: &str) -> (String, String) {
-        let options = mode.split_whitespace().chain(self.setting("options").unwrap_or_default().split_whitespace());
+        let options = mode
+            .split('\n')
+            .filter(|option| !option.is_empty())
+            .chain(self.setting("options").unwrap_or_default().split_whitespace());
         let output = support::command(vm).args(options).arg("-cp").arg(&*CLASSES).arg(&self.name).output().unwrap();
         let result = format!("{}[{}]\n", String::from_utf8_lossy(&output.stdout), output.status);
         (result, String::from_utf8_lossy(&output.stderr).into())
@@ -66,8 +69,18 @@ impl Program {
             .into())
     }
 
-    fn trials(self) -> [Trial; 5] {
+    /// The first run fills a cache, the second adds to it as it ends, and the others use what they left.
+    fn check_warm(&self) -> Result<(), Failed> {
+        let cache = tempfile::tempdir()?;
+        let options = format!("--cache=on\n--cache-dir={}", cache.path().display());
+        let stress = format!("-Xgc-stress={}", 50 * self.setting("gc-stress").unwrap_or("1").parse::<u32>()?);
+        ["-Xbatch", "", "", &stress].iter().try_for_each(|extra| self.check(&format!("{options}\n{extra}")))
+    }
+
+    fn trials(self) -> impl Iterator<Item = Trial> {
         let stress = format!("-Xgc-stress={}", self.setting("gc-stress").unwrap_or("1"));
+        let program = self.clone();
+        let warm = Trial::test(format!("{}::warm", self.name), move || program.check_warm());
         [
             ("interpreted", "-Xint"),
             ("baseline", "-Xbaseline"),
@@ -79,6 +92,8 @@ impl Program {
             let (program, mode) = (self.clone(), mode.to_owned());
             Trial::test(format!("{}::{name}", self.name), move || program.check(&mode))
         })
+        .into_iter()
+        .chain([warm])
     }
 
     /// Records what HotSpot does, provided that its interpreter and its compilers agree.

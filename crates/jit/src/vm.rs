@@ -3,6 +3,7 @@
 //! Classes, methods, fields and objects are small numbers that the VM hands out for one compilation, equal things
 //! getting equal numbers. No question loads a class, runs Java code or throws.
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use ijen_classfile::bytecode::InvokeKind;
 use ijen_classfile::{AccessFlags, Code, Kind, Method};
 
@@ -10,7 +11,7 @@ use crate::Reason;
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Debug, BorshSerialize, BorshDeserialize)]
         pub struct $name(pub u32);
     )*};
 }
@@ -22,8 +23,6 @@ pub struct ClassInfo {
     /// No object has a proper subtype of this class as its own.
     pub is_leaf: bool,
     pub is_primitive: bool,
-    /// Initialised in every run that could use the code, so that it needs no link guard.
-    pub is_always_ready: bool,
     pub is_initialized: bool,
     pub has_finalizer: bool,
     /// Whether the collector treats instances as it does any other: not mirrors, nor `Reference`s.
@@ -97,7 +96,7 @@ pub struct FieldInfo {
     pub constancy: Constancy,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Constant {
     /// A primitive, sign-extended if it is signed, or zero for null.
     Bits(i64),
@@ -143,6 +142,9 @@ pub trait Vm<'vm> {
     fn class(&self, class: ClassId) -> ClassInfo;
     fn method(&self, method: MethodId) -> MethodInfo<'vm>;
     fn field(&self, field: FieldId) -> FieldInfo;
+
+    /// Whether the code is installed only once `class` is initialised, so that it needs no link guard.
+    fn is_always_ready(&self, class: ClassId) -> bool;
 
     fn known_class(&self, class: KnownClass) -> Option<ClassId>;
     fn array_of(&self, component: ClassId) -> Option<ClassId>;

@@ -135,6 +135,9 @@ impl<'s> Env<'s> {
 
     /// Throws what `make` returns, or else what it throws.
     pub fn throw_made(&mut self, make: impl for<'i> FnOnce(&mut Env<'i>) -> Result<Obj<'i>>) -> Thrown {
+        if let Err(thrown) = self.check_may_run_java() {
+            return thrown;
+        }
         self.thread().record.pending_exception.set(ObjRef::NULL);
         self.scope(|env| make(env).map_or_else(|thrown| thrown, |exception| env.throw_object(exception)))
     }
@@ -188,6 +191,11 @@ impl<'s> Env<'s> {
             spare.get_or_init(|| vm().globals.insert(error.raw(self)));
         }
         Ok(())
+    }
+
+    /// An error that says nothing about what was being resolved, so that no failure is recorded.
+    pub(crate) fn give_up(&self) -> Thrown {
+        self.throw_spare(&SPARE_STACK_OVERFLOW, "resolution was given up")
     }
 
     fn throw_spare(&self, spare: &OnceLock<Global>, reason: &str) -> Thrown {

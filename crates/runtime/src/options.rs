@@ -69,6 +69,7 @@ pub struct Options {
     pub compile_commands: Vec<CompileCommand>,
     /// `-Xgc-stress`: collect at every so many allocations; zero for never.
     pub gc_stress: u32,
+    pub cache: ijen_cache::Settings,
     pub enable_preview: bool,
     /// `--finalization=disabled`.
     pub disable_finalization: bool,

@@ -1,6 +1,7 @@
 //! The one VM of this process.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ijen_heap::{Config, Heap, ReserveError};
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ pub struct Vm {
     pub weak_globals: RootTable,
     pub executor: &'static dyn Executor,
     pub library: &'static dyn Library,
+    has_booted: AtomicBool,
     pub(crate) universe: Universe,
     pub(crate) threads: Threads,
     pub(crate) monitors: MonitorTable,
@@ -37,6 +39,15 @@ pub fn vm() -> &'static Vm {
 }
 
 impl Vm {
+    pub fn has_booted(&self) -> bool {
+        self.has_booted.load(Ordering::Acquire)
+    }
+
+    /// The library is ready, and what follows depends on the program.
+    pub fn finish_boot(&self) {
+        self.has_booted.store(true, Ordering::Release);
+    }
+
     /// Creates the VM, with no thread and no class. The first thread then calls [`crate::Env::load_first_classes`].
     pub fn create(
         options: Options,
@@ -56,6 +67,7 @@ impl Vm {
             weak_globals: RootTable::default(),
             executor,
             library,
+            has_booted: AtomicBool::new(false),
             universe: Universe::new(boot_loader),
             threads: Threads::default(),
             monitors: MonitorTable::default(),

@@ -9,9 +9,12 @@ use ijen_abi::ObjRef;
 use ijen_jit::{LinkGuard, ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{Code, CodeKind, OptimizedFrames};
-use ijen_runtime::{Class, Method, World};
+use ijen_runtime::{Method, World};
+use parking_lot::Mutex;
 
+use super::install::Linker;
 use super::queue::Task;
+use super::tables::Tables;
 use crate::x64;
 
 pub struct OptimizedCode {
@@ -19,14 +22,15 @@ pub struct OptimizedCode {
     pub start: usize,
     pub sites: Sites,
     pub null_checks: Box<[(u32, u32)]>,
-    /// The link guards whose classes were not initialised when it was installed.
-    pub closed_guards: Box<[LinkGuard]>,
-    pub classes: Box<[&'static Class]>,
-    pub methods: Box<[&'static Method]>,
-    /// Each holds an [`ObjRef`]. The mirrors of its classes that can be unloaded come last.
-    pub objects: Box<[AtomicU32]>,
+    pub tables: Tables,
     /// Where the code names objects that can move.
     pub object_fields: Box<[(u32, ObjectId)]>,
+    /// Those that were closed when it was installed.
+    pub closed_guards: Box<[LinkGuard]>,
+    /// Until everything is bound and open.
+    pub linker: Mutex<Option<Box<Linker>>>,
+    /// Whether young collections look at its references.
+    pub is_listed_as_young: AtomicBool,
     /// Whether no new activation can start.
     pub is_retired: AtomicBool,
     /// Whether those that have started will deoptimise as soon as they go on.
@@ -51,7 +55,7 @@ impl OptimizedFrames for OptimizedCode {
     }
 
     fn activations(&self, pc: usize, report: &mut dyn FnMut(&'static Method, u32)) {
-        self.site(pc).chain().for_each(|(method, bci)| report(self.methods[method.0 as usize], bci));
+        self.site(pc).chain().for_each(|(method, bci)| report(self.tables.method(method), bci));
     }
 }
 
@@ -67,23 +71,18 @@ impl OptimizedCode {
         self.sites.find((return_address - self.start) as u32).expect("each safepoint is described")
     }
 
-    pub fn object(&self, object: ObjectId) -> ObjRef {
-        ObjRef(self.objects[object.0 as usize].load(Relaxed))
-    }
-
-    pub fn visit_objects(&self, visit: &mut dyn FnMut(&mut ObjRef)) {
-        // SAFETY: only the collector calls this, while the world is stopped.
-        self.objects.iter().for_each(|object| visit(unsafe { &mut *object.as_ptr().cast() }));
-    }
-
-    pub fn has_lost_an_object(&self) -> bool {
-        self.objects.iter().any(|object| object.load(Relaxed) == 0)
+    /// Fills in a field that no thread can depend on yet, although one may be comparing a class with it.
+    pub fn bind_field(&self, offset: u32, value: u32) {
+        for (position, byte) in value.to_le_bytes().into_iter().enumerate() {
+            // SAFETY: the field is in the code, and nothing else writes to that while the registry is locked.
+            unsafe { ((self.start + offset as usize + position) as *mut u8).write_volatile(byte) };
+        }
     }
 
     /// Makes the code name its objects where they are now.
     pub fn update_objects(&self, _: &World) {
         for &(offset, object) in self.object_fields.iter().filter(|_| !self.is_invalid.load(Relaxed)) {
-            let (field, reference) = ((self.start + offset as usize) as *mut u32, self.object(object).0);
+            let (field, reference) = ((self.start + offset as usize) as *mut u32, self.tables.object(object).0);
             // SAFETY: the field is in the code, which no thread is running.
             unsafe {
                 if field.read_unaligned() != reference {

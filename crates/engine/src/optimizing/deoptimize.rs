@@ -35,7 +35,7 @@ fn save<'s>(env: &Env<'s>, frame: &Frame, location: Location) -> Saved<'s> {
         Location::Constant(bits) => return Saved::Bits(bits as u64),
         Location::Virtual(position) => return Saved::Virtual(position),
         Location::Reference(place) => ObjRef(read(place) as u32),
-        Location::Object(object) => Installed(frame.code).object(object),
+        Location::Object(object) => Installed(frame.code).tables.object(object),
     };
     // SAFETY: there has been no collection that did not update it.
     unsafe { env.adopt(reference) }.map_or(Saved::Bits(0), Saved::Object)
@@ -60,7 +60,7 @@ fn materialize<'s>(env: &mut Env<'s>, frame: &Frame, objects: &[VirtualObject]) 
     let fields: Vec<_> =
         fields.map(|(owner, &(offset, kind, location))| (owner, offset, kind, save(env, frame, location))).collect();
     let allocate = |object: &VirtualObject| {
-        let class = Installed(frame.code).classes[object.class.0 as usize];
+        let class = Installed(frame.code).tables.class(object.class);
         match object.length {
             Some(length) => env.new_array(class, length as i32),
             None => env.allocate_instance(class),
@@ -89,8 +89,10 @@ fn materialize<'s>(env: &mut Env<'s>, frame: &Frame, objects: &[VirtualObject]) 
 fn learn(env: &Env<'_>, frame: &Frame, reason: Reason) {
     let code = Installed(frame.code);
     let (method, bci) = code.site(frame.pc).chain().next().expect("a site has a frame");
-    let method = code.methods[method.0 as usize];
-    MethodData::of(method).profile.note_trap(bci, reason as u8);
+    let method = code.tables.method(method);
+    if reason != Reason::Uninitialized {
+        MethodData::of(method).profile().note_trap(bci, reason as u8);
+    }
     if reason.invalidates() || code.harmless_exits.fetch_add(1, Relaxed) == MAX_HARMLESS_EXITS {
         let setback = if reason.invalidates() { Setback::Lesson } else { Setback::Recurring };
         registry::lock(env).retire(code, setback, format_args!("{reason:?} at {bci} of {method:?}"));
@@ -103,7 +105,7 @@ fn interpret<'s>(env: &mut Env<'s>, frame: &Frame, exception: Option<Obj<'s>>) -
     let record = code.site(frame.pc);
     let site = record.decode();
     let saved = record.frames().map(|values| {
-        let method = code.methods[values.method.0 as usize];
+        let method = code.tables.method(values.method);
         // The monitor comes last.
         let mut slots = vec![Saved::Bits(0); method.max_locals() + values.depth as usize + 1];
         values.slots.into_iter().for_each(|(slot, location)| slots[slot as usize] = save(env, frame, location));
@@ -146,12 +148,10 @@ fn interpret<'s>(env: &mut Env<'s>, frame: &Frame, exception: Option<Obj<'s>>) -
     Transfer::into_interpreter(frame, &frames.collect::<Vec<_>>(), resumption)
 }
 
-/// Replaces the top frame, which has called `Stub::Deoptimize`, unless it may go on after all.
+/// Replaces the top frame, which has called `Stub::Deoptimize`, unless it has only come to a gate that can open.
 pub fn deoptimize(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
     let code = Installed(frame.code);
-    let guard = code.closed_guards.iter().find(|guard| code.start + guard.exit as usize == frame.pc);
-    // JVMS 5.5: the thread that is initialising a class may use it.
-    if guard.is_some_and(|guard| code.classes[guard.class.0 as usize].is_being_initialized_by(env)) {
+    if code.may_pass_guard(env, frame.pc) {
         return None;
     }
     if let Some(reason) = code.site(frame.pc).decode().trap {

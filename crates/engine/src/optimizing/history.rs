@@ -51,6 +51,10 @@ impl MethodCompilations {
         self.setbacks.load(Relaxed) < HOPELESS_AFTER && self.entries.lock().iter().all(|entry| entry.0 != osr_bci)
     }
 
+    pub fn is_compilable(&self) -> bool {
+        self.setbacks.load(Relaxed) < HOPELESS_AFTER && !self.entries.lock().contains(&(None, None))
+    }
+
     pub(super) fn temper(&self) -> Temper {
         match self.setbacks.load(Relaxed) {
             ..THOROUGH_AFTER => Temper::Bold,

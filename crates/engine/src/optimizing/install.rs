@@ -1,105 +1,231 @@
-//! Turns what the compiler made into code that runs.
+//! Turns what the compiler made, in this run or an earlier one, into code that runs.
+//!
+//! Code may be installed before all that it names exists. Its [`Linker`] binds a class when that is defined, before
+//! there can be an instance, and opens a gate when a thread comes to it and finds it ready.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ijen_jit::{Assumption, Bailout, CompiledCode, LinkGuard, Relocation};
+use ijen_abi::address::NO_CLASS;
+use ijen_jit::{Assumption, CompiledCode, Gate, LinkGuard, ObjectId, Relocation};
+use ijen_runtime::classes::ClassKey;
 use ijen_runtime::execution::code::{CodeKind, Reservation};
-use ijen_runtime::{Class, Env, KnownField, Method, Raw, Reference};
+use ijen_runtime::{Class, Env, Loader};
+use parking_lot::Mutex;
 
 use super::code::{Installed, OptimizedCode};
+use super::constants::CALL_SITE_TARGET;
 use super::hierarchy::Claim;
 use super::queue::Task;
-use super::registry;
+use super::registry::{self, Registry};
+use super::replay::{self, Replay};
+use super::tables::Tables;
 use crate::method_data::MethodData;
 use crate::{leaves, x64};
 
-static CALL_SITE_TARGET: KnownField<Reference> = KnownField::new("java/lang/invoke/CallSite", "target");
-
-/// What the numbers in compiled code stand for in this run.
-pub struct Bindings<'e> {
-    pub classes: Box<[&'static Class]>,
-    pub methods: Box<[&'static Method]>,
-    pub objects: Vec<Raw<'e>>,
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Refusal {
+    /// Something that the code needs has not happened yet.
+    NotYet,
+    /// An assumption does not hold, and never will.
+    Stale,
+    NoRoom,
 }
 
-/// Returns `false` if an assumption no longer holds.
-pub fn install(env: &Env<'_>, task: Task, compiled: CompiledCode, bindings: Bindings<'_>) -> Result<bool, Bailout> {
-    let mut reservation = Reservation::new(compiled.code.len()).ok_or(Bailout("the code space is full"))?;
-    let (start, bytes) = (reservation.start(), reservation.bytes());
-    bytes[..compiled.code.len()].copy_from_slice(&compiled.code);
-    let Bindings { classes, methods, objects } = bindings;
-    let mut object_fields = Vec::new();
-    for &(offset, relocation) in &compiled.relocations {
-        let value = match relocation {
-            Relocation::Class(class) => classes[class.0 as usize].record_address(),
-            Relocation::Method(method) => methods[method.0 as usize].address(),
-            Relocation::Leaf(method) => leaves::pointer_address(methods[method.0 as usize]),
-            Relocation::Stub(stub) => x64::stub_address(stub).wrapping_sub(start + offset as usize + 4) as u32,
-            Relocation::Object(id) => {
-                let object = objects[id.0 as usize];
-                object_fields.extend(object.mirrored().is_none().then_some((offset, id)));
-                object.reference().0
-            }
-        };
-        bytes[offset as usize..][..4].copy_from_slice(&value.to_le_bytes());
-    }
+/// What the registry must watch from now on.
+#[derive(Default)]
+pub struct Reliances {
+    pub claims: Vec<(&'static Class, Claim)>,
+    pub call_sites: Vec<ObjectId>,
+    pub missing_classes: Vec<ClassKey>,
+    /// The class that a loader must give for the name with this hash.
+    pub names: Vec<(&'static Loader, u64, ClassKey)>,
+}
 
-    // Whatever breaks an assumption does so first, and then takes this lock.
-    let mut registry = registry::lock(env);
-    let (mut claims, mut call_sites) = (Vec::new(), Vec::new());
-    for assumption in compiled.assumptions {
-        let (class, claim) = match assumption {
-            Assumption::OnlyTarget { class, method, target } => {
-                (class, Claim::OnlyTarget { method: methods[method.0 as usize], target: methods[target.0 as usize] })
-            }
-            Assumption::OnlyConcreteSubtype { class, subtype } => {
-                (class, Claim::OnlyConcrete(classes[subtype.0 as usize]))
-            }
-            Assumption::NoFinalizableSubclass(class) => (class, Claim::NoFinalizer),
-            Assumption::CallSiteTarget { site, target } => {
-                if CALL_SITE_TARGET.get_raw(objects[site.0 as usize]) != Some(objects[target.0 as usize]) {
-                    return Ok(false);
+/// What is still to do for a piece of code.
+pub struct Linker {
+    relocations: Vec<(u32, Relocation)>,
+    assumptions: Vec<Assumption>,
+    closed_guards: Vec<LinkGuard>,
+    /// For code from an earlier run.
+    replay: Option<Replay>,
+}
+
+fn is_ready(gate: Gate, tables: &Tables) -> bool {
+    match gate {
+        Gate::Loaded(class) => tables.try_class(class).is_some(),
+        Gate::Initialized(class) => tables.try_class(class).is_some_and(Class::is_initialized),
+        Gate::Linked(..) | Gate::CallSite(..) => replay::slot_behind(gate, tables).is_some_and(|slot| !slot.is_empty()),
+    }
+}
+
+fn value_of(relocation: Relocation, field: usize, tables: &Tables) -> Option<u32> {
+    Some(match relocation {
+        Relocation::Class(class) => tables.try_class(class)?.record_address(),
+        Relocation::Method(method) => tables.try_method(method)?.address(),
+        Relocation::Leaf(method) => leaves::pointer_address(tables.try_method(method)?),
+        Relocation::Stub(stub) => x64::stub_address(stub).wrapping_sub(field + 4) as u32,
+        Relocation::Object(object) => Some(tables.object(object).0).filter(|&reference| reference != 0)?,
+    })
+}
+
+impl Linker {
+    /// Checks what can be checked by now. Whatever breaks an assumption does so first, and then locks the registry.
+    fn decide(
+        &mut self,
+        env: &Env<'_>,
+        tables: &Tables,
+        registry: &Registry,
+        reliances: &mut Reliances,
+    ) -> Result<(), Refusal> {
+        let replayed =
+            self.replay.as_mut().map_or(Ok(()), |it| it.decide(env, tables, reliances, |gate| is_ready(gate, tables)));
+        let key_of = |class| self.replay.as_ref().map_or_else(|| tables.class(class).key(), |it| it.key_of(class));
+        let mut all_hold = true;
+        self.assumptions.retain(|&assumption| {
+            let claimed = match assumption {
+                Assumption::OnlyTarget { class, method, target } => {
+                    let (holder, position) = tables.place_of(target);
+                    let claim = |method| Claim::OnlyTarget { method, target: (key_of(holder), position) };
+                    tables.try_class(class).zip(tables.try_method(method).map(claim))
                 }
-                call_sites.push((objects[site.0 as usize], site));
-                continue;
-            }
-        };
-        if !registry.holds(classes[class.0 as usize], claim) {
-            return Ok(false);
-        }
-        claims.push((classes[class.0 as usize], claim));
+                Assumption::OnlyConcreteSubtype { class, subtype } => {
+                    tables.try_class(class).map(|class| (class, Claim::OnlyConcrete(key_of(subtype))))
+                }
+                Assumption::NoFinalizableSubclass(class) => tables.try_class(class).map(|it| (it, Claim::NoFinalizer)),
+                // The replay has it as a fact.
+                Assumption::CallSiteTarget { .. } if self.replay.is_some() => return false,
+                Assumption::CallSiteTarget { site, target } => {
+                    let now = tables.try_object(env, site).and_then(|site| CALL_SITE_TARGET.get_raw(site));
+                    all_hold &= now == tables.try_object(env, target);
+                    reliances.call_sites.push(site);
+                    return false;
+                }
+            };
+            all_hold &= claimed.is_none_or(|(class, claim)| registry.holds(class, claim));
+            reliances.claims.extend(claimed);
+            claimed.is_none()
+        });
+        if all_hold { replayed } else { Err(Refusal::Stale) }
     }
 
-    let named = classes.iter().copied().chain(methods.iter().map(|method| method.class()));
-    let mut mirrors: Vec<_> =
-        named.filter(|class| class.is_unloadable()).map(|class| class.mirror_reference().0).collect();
-    mirrors.sort_unstable();
-    mirrors.dedup();
-    let is_closed = |guard: &LinkGuard| !classes[guard.class.0 as usize].is_initialized();
+    /// Writes what is bound into the code, and then opens the gates that are ready.
+    fn patch(&mut self, code: Installed) {
+        self.relocations.retain(|&(offset, relocation)| {
+            let value = value_of(relocation, code.start + offset as usize, &code.tables);
+            value.map(|value| code.bind_field(offset, value)).is_none()
+        });
+        let mut guards = std::mem::take(&mut self.closed_guards);
+        let opened = guards.extract_if(.., |guard| self.may_open(guard.gate, &code.tables));
+        opened.for_each(|guard| code.open_link_guard(guard.offset));
+        self.closed_guards = guards;
+    }
+
+    fn may_open(&self, gate: Gate, tables: &Tables) -> bool {
+        is_ready(gate, tables) && self.replay.as_ref().is_none_or(|replay| replay.allows(gate))
+    }
+
+    fn is_finished(&self) -> bool {
+        self.closed_guards.is_empty() && self.replay.as_ref().is_none_or(Replay::is_finished)
+    }
+}
+
+impl Installed {
+    /// Takes in `defined`, if there is a new class, and whatever else has happened. The code must be invalidated if
+    /// this fails for a new class.
+    pub fn advance(
+        self,
+        env: &Env<'_>,
+        registry: &mut Registry,
+        defined: Option<&'static Class>,
+    ) -> Result<(), Refusal> {
+        let mut pending = self.linker.lock();
+        let Some(linker) = pending.as_mut().filter(|_| !self.is_invalid.load(Relaxed)) else { return Ok(()) };
+        if let Some((class, replay)) = defined.zip(linker.replay.as_mut()) {
+            replay.class_defined(env, class, &self.tables)?;
+        }
+        let mut reliances = Reliances::default();
+        let decided = linker.decide(env, &self.tables, registry, &mut reliances);
+        registry.watch(env, self, reliances);
+        decided?;
+        linker.patch(self);
+        pending.take_if(|linker| linker.is_finished());
+        Ok(())
+    }
+
+    /// Whether a thread that has called the deoptimiser from `pc` has only come to a gate that it may pass.
+    pub fn may_pass_guard(self, env: &Env<'_>, pc: usize) -> bool {
+        let Some(guard) = self.closed_guards.iter().find(|guard| self.start + guard.exit as usize == pc) else {
+            return false;
+        };
+        if self.advance(env, &mut registry::lock(env), None).is_err() || self.is_invalid.load(Relaxed) {
+            return false;
+        }
+        let linker = self.linker.lock();
+        let Some(linker) = linker.as_deref().filter(|linker| linker.closed_guards.contains(guard)) else { return true };
+        // JVMS 5.5: the thread that is initialising a class may use it.
+        let Gate::Initialized(class) = guard.gate else { return false };
+        self.tables.try_class(class).is_some_and(|class| class.is_being_initialized_by(env))
+            && linker.replay.as_ref().is_none_or(|replay| replay.allows(guard.gate))
+    }
+}
+
+/// `registry` must have been locked since `replay` began.
+pub fn install(
+    env: &Env<'_>,
+    registry: &mut Registry,
+    task: Task,
+    compiled: CompiledCode,
+    tables: Tables,
+    replay: Option<(Replay, Reliances)>,
+) -> Result<(), Refusal> {
+    let CompiledCode { code: bytes, main_size, relocations, link_guards, null_checks, sites, assumptions } = compiled;
+    let (replay, reliances) = replay.unzip();
+    let mut reliances = reliances.unwrap_or_default();
+    let mut linker = Linker { relocations, assumptions, closed_guards: link_guards, replay };
+    linker.decide(env, &tables, registry, &mut reliances)?;
+
+    let mut reservation = Reservation::new(bytes.len()).ok_or(Refusal::NoRoom)?;
+    let (start, room) = (reservation.start(), reservation.bytes());
+    room[..bytes.len()].copy_from_slice(&bytes);
+    let mut object_fields = Vec::new();
+    linker.relocations.retain(|&(offset, relocation)| {
+        let value = value_of(relocation, start + offset as usize, &tables);
+        let mut absent = NO_CLASS;
+        if let Relocation::Object(id) = relocation {
+            let is_mirror = tables.try_object(env, id).is_some_and(|object| object.mirrored().is_some());
+            object_fields.extend((!is_mirror).then_some((offset, id)));
+            absent = 0;
+        }
+        room[offset as usize..][..4].copy_from_slice(&value.unwrap_or(absent).to_le_bytes());
+        value.is_none()
+    });
+    linker.relocations.shrink_to_fit();
     let code = OptimizedCode {
-        closed_guards: compiled.link_guards.iter().copied().filter(is_closed).collect(),
         task,
         start,
-        sites: compiled.sites,
-        null_checks: compiled.null_checks.into(),
-        classes,
-        methods,
-        objects: objects.iter().map(|object| object.reference().0).chain(mirrors).map(AtomicU32::new).collect(),
+        sites,
+        null_checks: null_checks.into(),
         object_fields: object_fields.into(),
+        closed_guards: linker
+            .closed_guards
+            .iter()
+            .filter(|guard| !linker.may_open(guard.gate, &tables))
+            .copied()
+            .collect(),
+        tables,
+        linker: Mutex::new(None),
+        is_listed_as_young: false.into(),
         is_retired: false.into(),
         is_invalid: false.into(),
         harmless_exits: 0.into(),
     };
     let code = Installed(reservation.install(CodeKind::Optimized(Box::new(code)), || format!("{task} [optimised]")));
-    claims.into_iter().for_each(|(class, claim)| registry.rely_on_class(code, class, claim));
-    call_sites.into_iter().for_each(|(site, id)| registry.rely_on_call_site(code, site, id));
-    for guard in compiled.link_guards {
-        registry.open_when_initialized(code, code.classes[guard.class.0 as usize], guard.offset);
-    }
+    linker.patch(code);
+    *code.linker.lock() = (!linker.is_finished()).then(|| Box::new(linker));
     if task.osr_bci.is_none() {
-        MethodData::of(task.method).optimized.main_size.store(compiled.main_size, Relaxed);
+        MethodData::of(task.method).optimized.main_size.store(main_size, Relaxed);
     }
+    registry.watch(env, code, reliances);
     registry.publish(code);
-    Ok(true)
+    Ok(())
 }

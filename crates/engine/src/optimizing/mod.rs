@@ -1,27 +1,36 @@
 //! Where the engine meets the optimising compiler.
 //!
 //! [`queue`] runs the compiler, which asks the [`oracle`]; [`install`] binds the result to this run; [`registry`] ends
-//! it when it is no longer right, and [`deoptimize`] takes its frames back to the interpreter.
+//! it when it is no longer right, and [`deoptimize`] takes its frames back to the interpreter. The oracle's answers
+//! go into a [`manifest`], which [`replay`] checks in a later run.
 
 mod code;
+mod constants;
 mod deoptimize;
 mod hierarchy;
 mod history;
 mod install;
+mod manifest;
 mod oracle;
 mod queue;
 mod registry;
+mod replay;
+mod stored;
 mod symbols;
+mod tables;
 
 use code::OptimizedCode;
 pub use deoptimize::{catch, deoptimize};
 pub use history::MethodCompilations;
 use ijen_runtime::execution::code::Code;
 use ijen_runtime::{Env, Method};
+pub use install::Refusal;
+pub use queue::{Task, compile_for_later};
 pub use registry::{
-    after_collection, call_site_changed, class_defined, class_initialized, classes_unloaded, discard_hoisted_reads,
+    after_collection, call_site_changed, class_defined, class_named, classes_unloaded, discard_hoisted_reads,
     visit_code_constants, visit_weak_code_constants,
 };
+pub use stored::restore;
 
 use crate::method_data::MethodData;
 

@@ -2,37 +2,39 @@
 //!
 //! The compiler's thread counts as stopped, so that collections never wait for it, except while it reads an object.
 
+use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use ijen_abi::object::ARRAY_ELEMENTS;
 use ijen_abi::records::ShapeKind;
 use ijen_classfile::bytecode::InvokeKind;
 use ijen_classfile::{Constant as PoolEntry, Kind, descriptor};
 use ijen_jit::*;
 use ijen_runtime::classes::{Dispatch, Polymorphic};
 use ijen_runtime::known_classes::CLASS;
+use ijen_runtime::linking::FieldAccess;
 use ijen_runtime::linking::slot::{self, Slot};
-use ijen_runtime::{Class, ClassState, CompileAction, Env, Field, KnownField, Method, Raw, Reference, Thread, vm};
+use ijen_runtime::{Class, ClassState, CompileAction, Env, Field, Method, Module, Raw, Thread, vm};
 
+use super::constants::{self, Found};
 use super::history::Temper;
+use super::manifest::{Fact, Manifest, ObjectSymbol, Transcript};
 use super::symbols::{Held, Objects, Table};
+use super::tables::Tables;
 use super::{hierarchy, registry};
 use crate::method_data::MethodData;
 use crate::profile::Profile;
-use crate::{leaves, tiering};
-
-static HANDLE_FORM: KnownField<Reference> = KnownField::new("java/lang/invoke/MethodHandle", "form");
-static FORM_ENTRY: KnownField<Reference> = KnownField::new("java/lang/invoke/LambdaForm", "vmentry");
-static MEMBER_METHOD: KnownField<u32> = KnownField::new("java/lang/invoke/MemberName", "vmMethod");
+use crate::{leaves, recall, tiering};
 
 pub struct Oracle {
     thread: &'static Thread,
     root: &'static Method,
     temper: Temper,
-    pub classes: Table<&'static Class, ClassInfo>,
-    pub methods: Table<&'static Method, MethodInfo<'static>>,
+    classes: Table<&'static Class, ClassInfo>,
+    methods: Table<&'static Method, MethodInfo<'static>>,
     fields: Table<Field, FieldInfo>,
-    pub objects: Objects,
+    objects: Objects,
+    /// Kept if there is a cache.
+    transcript: Option<RefCell<Transcript>>,
 }
 
 /// Whether the JDK relies on its VM to treat this class's final fields as constants.
@@ -49,20 +51,9 @@ fn has_trusted_finals(class: &Class) -> bool {
             || matches!(name, b"java/lang/String" | b"java/lang/Integer" | b"java/lang/Long" | b"java/lang/Boolean"))
 }
 
-/// # Safety
-/// `object` must have a value of `kind` at `offset`.
-unsafe fn read_primitive(object: Raw<'_>, offset: u32, kind: Kind) -> i64 {
-    // SAFETY: the caller vouches for the place.
-    unsafe {
-        match kind {
-            Kind::Boolean => object.read::<u8>(offset).into(),
-            Kind::Byte => object.read::<i8>(offset).into(),
-            Kind::Char => object.read::<u16>(offset).into(),
-            Kind::Short => object.read::<i16>(offset).into(),
-            Kind::Long | Kind::Double => object.read(offset),
-            _ => object.read::<i32>(offset).into(),
-        }
-    }
+/// Whether a value says too little to be the program's data: a flag, a small number, or a power of two or mask.
+fn is_commonplace(bits: i64) -> bool {
+    bits.unsigned_abs() <= 1 << 16 || bits.count_ones() == 1 || bits.wrapping_add(1).count_ones() == 1
 }
 
 impl Oracle {
@@ -71,7 +62,102 @@ impl Oracle {
     pub unsafe fn new(env: &Env<'_>, root: &'static Method, temper: Temper) -> Self {
         let ((classes, methods, fields), objects) = (Default::default(), Objects::default());
         objects.keep(env, root.class());
-        Self { thread: env.thread(), root, temper, classes, methods, fields, objects }
+        let transcript = recall::is_open().then(RefCell::default);
+        let oracle = Self { thread: env.thread(), root, temper, classes, methods, fields, objects, transcript };
+        oracle.class_id(root.class());
+        oracle
+    }
+
+    /// What the compiler's numbers stand for in this run, and in any other.
+    pub fn finish(self, env: &Env<'_>, code: Option<&CompiledCode>) -> (Tables, Option<Manifest>) {
+        let place = |method: &&'static Method| (self.class_id(method.class()), method.position());
+        let methods: Vec<_> = self.methods.keys().iter().map(place).collect();
+        let symbol = |held| match held {
+            Held::Mirror(class) => ObjectSymbol::Mirror(self.class_id(class)),
+            Held::Object(_, class) => ObjectSymbol::Found(self.class_id(class)),
+        };
+        let objects: Vec<_> = self.objects.all().into_iter().map(symbol).collect();
+        let classes = self.classes.keys();
+        let tables = Tables::new(classes.len(), methods.clone(), objects.len());
+        (0..).zip(&classes).for_each(|(id, class)| tables.bind_class(ClassId(id), class));
+        (0..).zip(self.objects.release(env)).for_each(|(id, object)| tables.bind_object(ObjectId(id), object));
+        let finish = |(transcript, code): (RefCell<Transcript>, _)| {
+            transcript.into_inner().finish(code, &classes, methods, objects)
+        };
+        (tables, self.transcript.zip(code).and_then(finish))
+    }
+
+    fn transcribe(&self, write: impl FnOnce(&mut Transcript)) {
+        if let Some(transcript) = &self.transcript {
+            write(&mut transcript.borrow_mut());
+        }
+    }
+
+    fn note(&self, fact: Fact) {
+        self.transcribe(|transcript| transcript.add(fact));
+    }
+
+    /// Notes that `accessor` means `class` by its name. If `is_resolved`, an instruction of the code resolves it.
+    fn note_name(&self, accessor: &'static Class, class: &'static Class, is_resolved: bool) {
+        let mut class = class;
+        while let Some(component) = class.component() {
+            class = component;
+        }
+        if self.transcript.is_none() || class == accessor || class.is_primitive() {
+            return;
+        }
+        let (is_in_jdk, loader) = (accessor.is_trusted() && class.is_trusted(), accessor.loader());
+        let is_standard = class.is_trusted() && class.name().starts_with(b"java/");
+        let (accessor_id, id) = (self.class_id(accessor), self.class_id(class));
+        self.transcribe(|transcript| {
+            // A loader of the program's own may count on being asked.
+            let is_asked = is_resolved && !loader.is_permanent() && class.loader() != loader;
+            if is_asked || !(is_standard || is_in_jdk && loader.is_permanent()) {
+                let loader = transcript.loader_number(accessor);
+                transcript.add(Fact::Sees { loader, name_hash: class.name_hash(), class: id, is_asked });
+            }
+            let is_open_to_all = is_standard && class.module() == Module::java_base();
+            if is_resolved && !accessor.is_trusted() && !is_open_to_all && class.module() != accessor.module() {
+                transcript.add(Fact::Accessible { accessor: accessor_id, class: id });
+            }
+        });
+    }
+
+    /// Notes how the member reference at `index` was resolved to a member of `holder`.
+    fn note_member(&self, accessor: &'static Class, index: u16, holder: &'static Class) -> Option<&'static Class> {
+        let reference = accessor.image().member_ref(index);
+        let named = accessor.resolved_class(reference.class_index)?;
+        self.note_name(accessor, named, true);
+        let names_others = |part: &[u8]| {
+            part.iter().position(|&byte| byte == b'L').is_some_and(|at| !part[at..].starts_with(b"Ljava/"))
+        };
+        if accessor.loader() != holder.loader()
+            && !(accessor.is_trusted() && holder.is_trusted())
+            && reference.key().descriptor().split(|&byte| byte == b';').any(names_others)
+        {
+            self.note(Fact::Agrees { accessor: self.class_id(accessor), index, holder: self.class_id(holder) });
+        }
+        Some(named)
+    }
+
+    /// Code from the cache runs without resolving anything, so an entry that it has used may still be unresolved.
+    fn link_if_empty(&self, method: &Method, index: u16, link: impl FnOnce(&mut Env<'_>)) {
+        if method.class().link_state(index).is_empty() && !vm().options.compile_at_once {
+            // SAFETY: as promised to `new`.
+            unsafe { self.thread.run(|env| link(env)) };
+        }
+    }
+
+    /// The constant for what was found in `holder`, unless the cache must not hold it.
+    fn fold(&self, env: &Env<'_>, holder: ObjectId, found: Found<'_>, is_text: bool) -> Option<Constant> {
+        let constant = self.constant(env, found);
+        let Some(mut transcript) = self.transcript.as_ref().map(RefCell::borrow_mut) else { return Some(constant) };
+        match (constant, transcript.public_objects.contains(&holder)) {
+            (Constant::Object(part), true) => _ = transcript.public_objects.insert(part),
+            (Constant::Bits(bits), false) if is_text || !is_commonplace(bits) => return None,
+            _ => {}
+        }
+        Some(constant)
     }
 
     fn with_heap<R>(&self, read: impl FnOnce(&Env<'_>) -> R) -> R {
@@ -91,30 +177,24 @@ impl Oracle {
         MethodId(self.methods.number(method))
     }
 
-    fn reference(&self, env: &Env<'_>, object: Option<Raw<'_>>) -> Constant {
-        object.map_or(Constant::Bits(0), |object| Constant::Object(ObjectId(self.objects.number(env, object))))
-    }
-
-    /// # Safety
-    /// As for [`read_primitive`].
-    unsafe fn read(&self, env: &Env<'_>, object: Raw<'_>, offset: u32, kind: Kind) -> Constant {
-        // SAFETY: the caller vouches for the place.
-        unsafe {
-            match kind {
-                Kind::Reference => self.reference(env, object.read_reference(offset as usize)),
-                _ => Constant::Bits(read_primitive(object, offset, kind)),
-            }
+    fn constant(&self, env: &Env<'_>, found: Found<'_>) -> Constant {
+        match found {
+            Found::Bits(bits) => Constant::Bits(bits),
+            Found::Object(object) => Constant::Object(ObjectId(self.objects.number(env, object))),
         }
     }
 
     fn profile(&self, method: MethodId) -> Option<&'static Profile> {
-        MethodData::existing(self.methods.key(method.0)).map(|data| &data.profile)
+        let method = self.methods.key(method.0);
+        (method.class().state() >= ClassState::Linked).then(|| MethodData::any_profile(method)).flatten()
     }
 
     fn constancy(&self, field: Field) -> Constancy {
         let (class, access) = (field.class(), field.access());
         let is_stable = class.is_trusted() && field.image().has_annotation(b"Ljdk/internal/vm/annotation/Stable;");
         match (class.name(), field.name()) {
+            // A later run has not computed it yet.
+            (b"java/lang/String", b"hash" | b"hashIsZero") if self.transcript.is_some() => Constancy::Never,
             (b"java/lang/System", b"in" | b"out" | b"err") => Constancy::Never,
             (b"java/lang/invoke/CallSite", b"target") if self.temper == Temper::Cautious => Constancy::Never,
             (b"java/lang/invoke/CallSite", b"target") => Constancy::CallSiteTarget,
@@ -146,21 +226,14 @@ impl Oracle {
     }
 }
 
-fn named_method(member: Raw<'_>) -> Option<&'static Method> {
-    // SAFETY: the VM keeps the address of a method there.
-    Some(MEMBER_METHOD.get_raw(member)).filter(|&address| address != 0).map(|address| unsafe { Method::at(address) })
-}
-
 impl Vm<'static> for Oracle {
     fn class(&self, class: ClassId) -> ClassInfo {
         self.classes.info(class.0, |class| {
             let (element, component) = (class.element(), class.component());
-            let is_core = class.name().strip_prefix(b"java/lang/").is_some_and(|name| !name.contains(&b'/'));
             ClassInfo {
                 access: class.access(),
                 is_leaf: element.is_primitive() || element.access().is_final(),
                 is_primitive: class.is_primitive(),
-                is_always_ready: class.is_initialized() && (is_core || class.is_hidden()),
                 is_initialized: class.is_initialized(),
                 has_finalizer: class.has_finalizer(),
                 is_plain: class.shape().kind == ShapeKind::Instance,
@@ -206,6 +279,14 @@ impl Vm<'static> for Oracle {
         })
     }
 
+    fn is_always_ready(&self, class: ClassId) -> bool {
+        let is_ready = self.classes.key(class.0).is_from_boot();
+        if is_ready {
+            self.note(Fact::Initialized(class));
+        }
+        is_ready
+    }
+
     fn known_class(&self, class: KnownClass) -> Option<ClassId> {
         let class = match class {
             KnownClass::Class => CLASS.if_loaded(),
@@ -227,7 +308,10 @@ impl Vm<'static> for Oracle {
             None => Class::primitive(Kind::of(&field[dimensions..])),
         };
         let class = (0..dimensions).try_fold(element, |class, _| class.existing_array_class())?;
-        (!element.is_interface()).then(|| self.class_id(class))
+        (!element.is_interface()).then(|| {
+            self.note_name(self.classes.key(context.0), element, false);
+            self.class_id(class)
+        })
     }
 
     fn field_class(&self, field: FieldId) -> Option<ClassId> {
@@ -238,6 +322,11 @@ impl Vm<'static> for Oracle {
         let class = self.classes.key(class.0);
         let mut holders = class.ancestry().take(if is_static { 1 } else { usize::MAX });
         let field = holders.find_map(|holder| holder.field_at(offset, is_static))?;
+        // No gate stands before such an access.
+        if is_static && self.constancy(field) != Constancy::Never && self.transcript.is_some() && !class.is_from_boot()
+        {
+            return None;
+        }
         (is_static || class.shape().kind == ShapeKind::Instance).then(|| FieldId(self.fields.number(field)))
     }
 
@@ -270,13 +359,19 @@ impl Vm<'static> for Oracle {
     }
 
     fn resolved_class(&self, method: MethodId, index: u16) -> Option<ClassId> {
-        self.methods.key(method.0).class().resolved_class(index).map(|class| self.class_id(class))
+        let method = self.methods.key(method.0);
+        self.link_if_empty(method, index, |env| method.try_link_constant(env, index));
+        let class = method.class().resolved_class(index)?;
+        self.note_name(method.class(), class, true);
+        Some(self.class_id(class))
     }
 
     fn resolved_field(&self, method: MethodId, index: u16, is_static: bool, is_store: bool) -> Option<FieldId> {
         let method = self.methods.key(method.0);
         let class = method.class();
+        self.link_if_empty(method, index, |env| method.try_link_field(env, index, FieldAccess { is_static, is_store }));
         let field = class.resolved_field(index).filter(|field| field.access().is_static() == is_static)?;
+        self.note_member(class, index, field.class());
         // JVMS 6.5, putfield: only its own class's initialisers store to a final field.
         let initializer: &[u8] = if is_static { b"<clinit>" } else { b"<init>" };
         let may_store =
@@ -286,21 +381,29 @@ impl Vm<'static> for Oracle {
     }
 
     fn resolved_call(&self, method: MethodId, bci: u32, kind: InvokeKind, index: u16) -> Option<Callee> {
-        let method = self.methods.key(method.0);
+        let (caller, method) = (method, self.methods.key(method.0));
         let class = method.class();
-        let link = if kind == InvokeKind::Dynamic { method.call_site_slot(bci) } else { class.link_slot(index) };
+        let (link, site) = if kind == InvokeKind::Dynamic {
+            (method.call_site_slot(bci), Gate::CallSite(caller, bci))
+        } else {
+            self.link_if_empty(method, index, |env| method.try_link_invoke(env, index, kind));
+            (class.link_slot(index), Gate::Linked(self.class_id(class), index))
+        };
         let link = Some(Slot(link.load(Acquire))).filter(|link| !link.is_empty())?;
-        // SAFETY: it is the slot of a resolved call.
-        let (target, adapter) = unsafe { (link.method(), link.adapter()) };
-        if let Some(adapter) = adapter.filter(|_| kind != InvokeKind::Static) {
-            let appendix =
-                adapter.appendix().map(|cell| self.with_heap(|env| Some(self.objects.number(env, cell.raw(env)?))));
-            return Some(Callee::Adapter(self.method_id(target), appendix.flatten().map(ObjectId)));
+        if link.has(slot::ADAPTER) && kind != InvokeKind::Static {
+            let (method, appendix) = self.with_heap(|env| {
+                let (adapter, appendix) = constants::adapter(env, link)?;
+                Some((self.method_id(adapter), appendix.map(|appendix| ObjectId(self.objects.number(env, appendix)))))
+            })?;
+            self.note(Fact::Adapter { site, method, appendix });
+            return Some(Callee::Adapter(method, appendix));
         }
-        if adapter.is_some() || target.is_static() != (kind == InvokeKind::Static) {
+        // SAFETY: it is the slot of a resolved call.
+        let target = unsafe { link.method() };
+        if link.has(slot::ADAPTER) || target.is_static() != (kind == InvokeKind::Static) {
             return None;
         }
-        let named = class.resolved_class(class.image().member_ref(index).class_index)?;
+        let named = self.note_member(class, index, target.class())?;
         if kind != InvokeKind::Special {
             // The verifier does not tell arrays of interfaces apart.
             return Some(self.callee(
@@ -318,19 +421,23 @@ impl Vm<'static> for Oracle {
     }
 
     fn resolved_constant(&self, method: MethodId, index: u16) -> Option<Constant> {
-        let class = self.methods.key(method.0).class();
-        let link = Some(class.link_state(index)).filter(|link| !link.is_empty())?;
-        if !link.has(slot::IMMEDIATE) {
-            return Some(self.with_heap(|env| self.reference(env, link.cell().raw(env))));
-        }
-        Some(match class.image().constant(index) {
-            PoolEntry::Class(_) => Constant::Object(self.mirror(self.resolved_class(method, index)?)),
-            _ if Kind::of(class.image().descriptor_of(index)).slots() == 1 => {
-                Constant::Bits((link.upper() as i32).into())
+        let method = self.methods.key(method.0);
+        let class = method.class();
+        self.link_if_empty(method, index, |env| method.try_link_constant(env, index));
+        let value = self.with_heap(|env| Some(self.constant(env, constants::pool_value(env, class, index)?)))?;
+        let id = self.class_id(class);
+        self.transcribe(|transcript| match (class.image().constant(index), value) {
+            (PoolEntry::Class(_), _) => {}
+            (PoolEntry::String(text), Constant::Object(literal)) => {
+                transcript.literals.insert(literal, text);
+                transcript.public_objects.insert(literal);
             }
-            // SAFETY: the slot of a wide constant holds its address.
-            _ => Constant::Bits(unsafe { *(link.upper() as usize as *const i64) }),
-        })
+            _ => {
+                transcript.is_private |= matches!(value, Constant::Bits(bits) if !is_commonplace(bits));
+                transcript.add(Fact::Pool { class: id, index, value });
+            }
+        });
+        Some(value)
     }
 
     fn mirror(&self, class: ClassId) -> ObjectId {
@@ -348,39 +455,64 @@ impl Vm<'static> for Oracle {
         })
     }
 
-    fn field_value(&self, object: ObjectId, field: FieldId) -> Option<Constant> {
-        let field = self.fields.key(field.0);
-        self.with_object(object, |env, object| {
-            let has_field = match field.access().is_static() {
-                true => object.mirrored() == Some(field.class()) && field.class().is_initialized(),
-                false => object.class().is_subtype_of(field.class()),
+    fn field_value(&self, id: ObjectId, field: FieldId) -> Option<Constant> {
+        let (constancy, field) = (self.field(field).constancy, self.fields.key(field.0));
+        let (offset, kind, is_static) = (field.offset(), field.kind(), field.access().is_static());
+        let value = self.with_object(id, |env, object| {
+            let has_field = match object.mirrored() {
+                class if is_static => class == Some(field.class()) && field.class().is_initialized(),
+                // Code can reach the mirror of a class that is only just defined without passing a gate.
+                Some(class) if self.transcript.is_some() && !class.is_from_boot() => false,
+                _ => object.class().is_subtype_of(field.class()),
             };
             // SAFETY: it has the field.
-            has_field.then(|| unsafe { self.read(env, object, field.offset(), field.kind()) })
-        })
+            self.fold(env, id, has_field.then(|| unsafe { constants::read(object, offset, kind) })?, false)
+        })?;
+        match (constancy, value) {
+            (Constancy::Stable(_) | Constancy::CallSiteTarget, Constant::Bits(0)) => return None,
+            (Constancy::CallSiteTarget, Constant::Object(target)) => {
+                self.note(Fact::CallSiteTarget { site: id, target })
+            }
+            _ => {
+                let statics_of = is_static.then(|| self.class_id(field.class()));
+                self.note(Fact::Field { object: id, statics_of, offset, kind: kind as u8, value });
+            }
+        }
+        Some(value)
     }
 
     fn array_length(&self, array: ObjectId) -> Option<i32> {
-        self.with_object(array, |_, array| array.class().is_array().then(|| array.length() as i32))
+        let length = self.with_object(array, |env, raw| {
+            let length = raw.class().is_array().then(|| raw.length() as i32)?;
+            self.fold(env, array, Found::Bits(length.into()), false).map(|_| length)
+        })?;
+        self.note(Fact::Length { array, length });
+        Some(length)
     }
 
     fn element_value(&self, array: ObjectId, index: i32) -> Option<Constant> {
-        self.with_object(array, |env, array| {
-            let kind = array.class().component().filter(|_| (index as usize) < array.length())?.kind();
-            let offset = (index as u32).checked_mul(kind.size() as u32)?.checked_add(ARRAY_ELEMENTS)?;
-            // SAFETY: the index is in bounds.
-            Some(unsafe { self.read(env, array, offset, kind) })
-        })
+        let value = self.with_object(array, |env, raw| {
+            self.fold(env, array, constants::element(raw, index)?, raw.class().shape().element_shift < 2)
+        });
+        // Only the elements of stable arrays are asked for, and zero is not yet their value.
+        let value = value.filter(|&value| value != Constant::Bits(0))?;
+        self.note(Fact::Element { array, index, value });
+        Some(value)
     }
 
     fn handle_target(&self, handle: ObjectId) -> Option<MethodId> {
-        let target =
-            self.with_object(handle, |_, handle| named_method(FORM_ENTRY.get_raw(HANDLE_FORM.get_raw(handle)?)?));
-        target.map(|target| self.method_id(target))
+        let method = self.with_object(handle, |env, handle| {
+            let target = constants::handle_target(handle)?;
+            self.objects.keep(env, target.class());
+            Some(self.method_id(target))
+        })?;
+        self.note(Fact::HandleTarget { handle, method });
+        Some(method)
     }
 
     fn member_target(&self, member: ObjectId, kind: InvokeKind) -> Option<Callee> {
-        let method = self.with_object(member, |_, member| named_method(member))?;
+        let method = self.with_object(member, |_, member| constants::named_method(member))?;
+        self.note(Fact::MemberTarget { member, method: self.method_id(method) });
         Some(self.callee(method, method.class(), matches!(kind, InvokeKind::Virtual | InvokeKind::Interface)))
     }
 
@@ -406,10 +538,12 @@ impl Vm<'static> for Oracle {
 
     fn type_profile(&self, method: MethodId, bci: u32) -> Option<TypeProfile> {
         self.with_heap(|env| {
-            let entry = self.profile(method)?.types(bci)?;
+            let types = self.profile(method)?.types(env, bci)?;
+            // A class that only an earlier run has seen is left out. If it does come, the code is made again.
+            let mut loaded = types.classes.iter().filter_map(|&(key, count)| Some((Class::with_key(env, key)?, count)));
             let number = |(class, count)| (self.class_id(self.objects.keep(env, class)), count);
-            let classes = entry.classes().map(|row| row.map(number));
-            Some(TypeProfile { classes, others: entry.others(), saw_null: entry.saw_null != 0 })
+            let classes = [loaded.next().map(number), loaded.next().map(number)];
+            Some(TypeProfile { classes, others: types.others, saw_null: types.saw_null })
         })
     }
 

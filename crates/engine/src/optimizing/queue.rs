@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
@@ -11,12 +12,17 @@ use ijen_runtime::{Env, Method, Thread, vm};
 use parking_lot::{Condvar, Mutex};
 
 use super::history::Setback;
-use super::install::{Bindings, install};
+use super::install::{Refusal, install};
 use super::oracle::Oracle;
+use super::{registry, stored};
 use crate::method_data::MethodData;
+use crate::recall;
 
 /// The parser recurses once for each level of inlining.
 const STACK_SIZE: usize = 16 << 20;
+const MAX_WORKERS: usize = 8;
+/// A pause in the work that is taken as a time to save.
+const LULL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Task {
@@ -47,6 +53,10 @@ struct Queue {
     /// Each with how often it has been asked for.
     waiting: Vec<(Task, u32)>,
     current: Option<Task>,
+    /// What is to be compiled for the next run, the last first.
+    for_later: Vec<Task>,
+    /// The threads that are working through that.
+    busy_for_later: usize,
 }
 
 impl Queue {
@@ -55,17 +65,25 @@ impl Queue {
     }
 }
 
-static QUEUE: Mutex<Queue> = Mutex::new(Queue { waiting: Vec::new(), current: None });
+static QUEUE: Mutex<Queue> =
+    Mutex::new(Queue { waiting: Vec::new(), current: None, for_later: Vec::new(), busy_for_later: 0 });
 static ADDED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
+
+fn spawn(work: fn(&'static Thread)) -> std::io::Result<()> {
+    let builder = std::thread::Builder::new().name("Ijen compiler".into()).stack_size(STACK_SIZE);
+    let attached = move || {
+        let thread = Thread::new(None);
+        thread.attach();
+        work(thread);
+    };
+    builder.spawn(attached).map(drop)
+}
 
 pub fn add(env: &mut Env<'_>, task: Task) {
     static START: Once = Once::new();
     START.call_once(|| {
-        let thread = std::thread::Builder::new().name("Ijen compiler".into()).stack_size(STACK_SIZE);
-        thread
-            .spawn(serve)
-            .unwrap_or_else(|error| ijen_runtime::fatal(format_args!("cannot start the compiler: {error}")));
+        spawn(serve).unwrap_or_else(|error| ijen_runtime::fatal(format_args!("cannot start the compiler: {error}")));
     });
     let mut queue = QUEUE.lock();
     if let Some((_, heat)) = queue.waiting.iter_mut().find(|entry| entry.0 == task) {
@@ -81,52 +99,105 @@ pub fn add(env: &mut Env<'_>, task: Task) {
 }
 
 pub fn forget_unloaded() {
-    QUEUE.lock().waiting.retain(|entry| !entry.0.method.class().is_unloaded());
+    let mut queue = QUEUE.lock();
+    queue.waiting.retain(|entry| !entry.0.method.class().is_unloaded());
+    queue.for_later.retain(|task| !task.method.class().is_unloaded());
 }
 
-/// Takes the hottest task, with an oracle that keeps its class loaded.
-fn begin(env: &mut Env<'_>) -> Option<(Task, Oracle)> {
+/// Takes the hottest task.
+fn take_hottest() -> Option<Task> {
     let mut queue = QUEUE.lock();
     let hottest = (0..queue.waiting.len()).rev().max_by_key(|&position| queue.waiting[position].1)?;
     let (task, _) = queue.waiting.remove(hottest);
-    let history = &MethodData::of(task.method).optimized;
-    queue.current = Some(task).filter(|task| history.needs(task.osr_bci));
-    // SAFETY: `serve` asks the oracle only between its runs.
-    Some((queue.current?, unsafe { Oracle::new(env, task.method, history.temper()) }))
+    queue.current = Some(task).filter(|task| MethodData::of(task.method).optimized.needs(task.osr_bci));
+    queue.current
 }
 
-fn finish(env: &Env<'_>, task: Task, oracle: Oracle, compiled: Result<CompiledCode, Bailout>, time: Duration) {
+fn finish(
+    env: &Env<'_>,
+    task: Task,
+    oracle: Oracle,
+    compiled: Result<CompiledCode, Bailout>,
+    is_for_now: bool,
+    time: Duration,
+) {
     let history = &MethodData::of(task.method).optimized;
-    let size = compiled.as_ref().map_or(0, |compiled| compiled.code.len());
-    let (classes, methods) = (oracle.classes.keys(), oracle.methods.keys());
-    let bindings = Bindings { classes, methods, objects: oracle.objects.release(env) };
-    match compiled.and_then(|compiled| install(env, task, compiled, bindings)) {
-        Ok(true) => task.log(format_args!("compiled to {size} bytes in {} us", time.as_micros())),
-        Ok(false) => {
-            history.count_setback(Setback::Recurring);
-            task.log(format_args!("dropped: an assumption has failed"));
+    let (tables, manifest) = oracle.finish(env, compiled.as_ref().ok());
+    let outcome = compiled.and_then(|compiled| {
+        let (size, record) = (compiled.code.len(), manifest.map(|manifest| stored::encode(&manifest, &compiled)));
+        let mut registry = registry::lock(env);
+        if !is_for_now && task.osr_bci.is_none() {
+            history.main_size.store(compiled.main_size, Relaxed);
         }
-        Err(Bailout(why)) => {
-            history.refuse(task.osr_bci);
-            task.log(format_args!("not compiled: {why}"));
+        match if is_for_now { install(env, &mut registry, task, compiled, tables, None) } else { Ok(()) } {
+            Ok(()) => {
+                record.into_iter().for_each(|record| recall::keep(task, record));
+                task.log(format_args!("compiled to {size} bytes in {} us", time.as_micros()));
+            }
+            Err(Refusal::NoRoom) => return Err(Bailout("the code space is full")),
+            Err(Refusal::NotYet | Refusal::Stale) => {
+                history.count_setback(Setback::Recurring);
+                task.log(format_args!("dropped: an assumption has failed"));
+            }
         }
+        Ok(())
+    });
+    if let Err(Bailout(why)) = outcome {
+        history.refuse(task.osr_bci);
+        task.log(format_args!("not compiled: {why}"));
     }
-    QUEUE.lock().current = None;
 }
 
-fn serve() {
-    let (thread, features) = (Thread::new(None), Features::of_this_processor());
-    thread.attach();
+/// Compiles the task that `take` gives, and returns whether there was one.
+fn compile_next(thread: &'static Thread, take: fn() -> Option<Task>, is_for_now: bool) -> bool {
+    let begin = |env: &mut Env<'_>| {
+        let task = take()?;
+        // SAFETY: the oracle is asked only between this thread's runs.
+        Some((task, unsafe { Oracle::new(env, task.method, MethodData::of(task.method).optimized.temper()) }))
+    };
+    // SAFETY: this is the current thread, and it is not running.
+    let Some((task, oracle)) = (unsafe { thread.run(begin) }) else { return false };
+    let features = Features::of_this_processor();
+    let (request, start) =
+        (Request { method: oracle.method_id(task.method), osr_bci: task.osr_bci, features }, Instant::now());
+    let compiled = ijen_jit::compile(&oracle, &request);
+    // SAFETY: as above.
+    unsafe { thread.run(|env| finish(env, task, oracle, compiled, is_for_now, start.elapsed())) };
+    true
+}
+
+fn serve(thread: &'static Thread) {
     loop {
-        ADDED.wait_while(&mut QUEUE.lock(), |queue| queue.waiting.is_empty());
-        // SAFETY: this is the current thread, and it is not running.
-        if let Some((task, oracle)) = unsafe { thread.run(begin) } {
-            let request = Request { method: oracle.method_id(task.method), osr_bci: task.osr_bci, features };
-            let start = Instant::now();
-            let compiled = ijen_jit::compile(&oracle, &request);
-            // SAFETY: as above.
-            unsafe { thread.run(|env| finish(env, task, oracle, compiled, start.elapsed())) };
+        if ADDED.wait_while_for(&mut QUEUE.lock(), |queue| queue.waiting.is_empty(), LULL).timed_out() {
+            // SAFETY: this is the current thread, and it is not running.
+            unsafe { thread.run(recall::save_if_due) };
+            if !recall::has_news() {
+                ADDED.wait_while(&mut QUEUE.lock(), |queue| queue.waiting.is_empty());
+            }
         }
+        compile_next(thread, take_hottest, true);
+        QUEUE.lock().current = None;
         FINISHED.notify_all();
     }
+}
+
+/// Compiles `tasks` for the cache alone, in order and on all processors, until `deadline`.
+pub fn compile_for_later(env: &mut Env<'_>, mut tasks: Vec<Task>, deadline: Instant) {
+    fn work(thread: &'static Thread) {
+        while compile_next(thread, || QUEUE.lock().for_later.pop(), false) {}
+        QUEUE.lock().busy_for_later -= 1;
+        FINISHED.notify_all();
+    }
+    tasks.reverse();
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS).min(tasks.len());
+    let mut queue = QUEUE.lock();
+    queue.waiting.clear();
+    queue.for_later = tasks;
+    queue.busy_for_later += (0..workers).filter(|_| spawn(work).is_ok()).count();
+    drop(queue);
+    env.blocked(|| {
+        let mut queue = QUEUE.lock();
+        FINISHED.wait_while_until(&mut queue, |queue| queue.busy_for_later > 0, deadline);
+        queue.for_later.clear();
+    });
 }

@@ -12,13 +12,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::{HashMap, HashSet};
 use ijen_abi::ObjRef;
 use ijen_jit::ObjectId;
-use ijen_runtime::{Class, Env, Method, Obj, Raw, World, vm};
+use ijen_runtime::classes::ClassKey;
+use ijen_runtime::{Class, Env, Loader, Method, Obj, Raw, World, vm};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::code::{Installed, OptimizedCode};
 use super::hierarchy::Claim;
 use super::history::Setback;
+use super::install::Reliances;
 use crate::method_data::MethodData;
+use crate::recall;
 
 /// A young collection looks for code to free once this much more has been retired.
 const SWEEP_AFTER: usize = 200;
@@ -32,8 +35,12 @@ pub struct Registry {
     claims: HashMap<&'static Class, Vec<(Installed, Claim)>>,
     /// By the identity hash of the call site.
     call_sites: HashMap<i32, Vec<(Installed, ObjectId)>>,
-    /// The offsets of the link guards that wait for each class.
-    link_guards: HashMap<&'static Class, Vec<(Installed, u32)>>,
+    /// The code that waits for each class to be defined.
+    missing_classes: HashMap<ClassKey, Vec<(Installed, ())>>,
+    /// By a loader's address and the hash of a name, the class that code expects of it.
+    names: HashMap<(usize, u64), Vec<(Installed, ClassKey)>>,
+    /// Found to be wrong, and not yet invalidated.
+    condemned: Vec<Installed>,
     finalizable: Vec<&'static Class>,
 }
 
@@ -49,26 +56,25 @@ impl Registry {
         claim.holds(class, &self.finalizable)
     }
 
-    pub fn rely_on_class(&mut self, code: Installed, class: &'static Class, claim: Claim) {
-        self.claims.entry(class).or_default().push((code, claim));
-    }
-
-    pub fn rely_on_call_site(&mut self, code: Installed, site: Raw<'_>, id: ObjectId) {
-        self.call_sites.entry(site.identity_hash()).or_default().push((code, id));
-    }
-
-    pub fn open_when_initialized(&mut self, code: Installed, class: &'static Class, offset: u32) {
-        if class.is_initialized() {
-            code.open_link_guard(offset);
-        } else {
-            self.link_guards.entry(class).or_default().push((code, offset));
+    pub fn watch(&mut self, env: &Env<'_>, code: Installed, reliances: Reliances) {
+        let Reliances { claims, call_sites, missing_classes, names } = reliances;
+        claims.into_iter().for_each(|(class, claim)| self.claims.entry(class).or_default().push((code, claim)));
+        for id in call_sites {
+            let site = code.tables.try_object(env, id).expect("a call site is bound before it is relied on");
+            self.call_sites.entry(site.identity_hash()).or_default().push((code, id));
+        }
+        missing_classes.into_iter().for_each(|key| self.missing_classes.entry(key).or_default().push((code, ())));
+        for (loader, name_hash, key) in names {
+            self.names.entry((std::ptr::from_ref(loader) as usize, name_hash)).or_default().push((code, key));
+        }
+        if !code.is_listed_as_young.swap(true, Relaxed) {
+            self.young.push(code);
         }
     }
 
     /// Lets threads enter the code.
     pub fn publish(&mut self, code: Installed) {
         self.all.push(code);
-        self.young.push(code);
         MethodData::of(code.task.method).optimized.adopt(code);
     }
 
@@ -76,6 +82,9 @@ impl Registry {
         if !code.is_retired.swap(true, Relaxed) {
             self.retired_since_sweep += 1;
             MethodData::of(code.task.method).optimized.disown(code, setback);
+            if !code.tables.has_lost_a_reference() {
+                recall::forget(code.task);
+            }
             code.task.log(format_args!("made not entrant: {why}"));
         }
     }
@@ -89,10 +98,14 @@ impl Registry {
             .collect()
     }
 
+    fn still_condemned(&self) -> Vec<Installed> {
+        self.condemned.iter().copied().filter(|code| !code.is_invalid.load(Relaxed)).collect()
+    }
+
     fn relying_on(&self, site: Raw<'_>) -> Vec<Installed> {
         let entries = self.call_sites.get(&site.identity_hash()).into_iter().flatten();
         entries
-            .filter(|(code, id)| !code.is_invalid.load(Relaxed) && code.object(*id) == site.reference())
+            .filter(|(code, id)| !code.is_invalid.load(Relaxed) && code.tables.object(*id) == site.reference())
             .map(|entry| entry.0)
             .collect()
     }
@@ -106,7 +119,7 @@ impl Registry {
     }
 
     fn sweep(&mut self, world: &World) {
-        let dead: Vec<_> = self.all.iter().copied().filter(|code| code.has_lost_an_object()).collect();
+        let dead: Vec<_> = self.all.iter().copied().filter(|code| code.tables.has_lost_a_reference()).collect();
         dead.into_iter()
             .for_each(|code| self.retire(code, Setback::Blameless, format_args!("an object that it names has died")));
         self.retired_since_sweep = 0;
@@ -120,7 +133,9 @@ impl Registry {
         }
         retain(&mut self.claims, is_needed);
         retain(&mut self.call_sites, is_needed);
-        retain(&mut self.link_guards, is_needed);
+        retain(&mut self.missing_classes, is_needed);
+        retain(&mut self.names, is_needed);
+        self.condemned.retain(is_needed);
         self.young.retain(is_needed);
         for code in self.all.extract_if(.., |code| !is_needed(code)) {
             // A map for `perf` cannot say that an address has been reused.
@@ -153,14 +168,35 @@ fn invalidate(
             registry.retire(code, setback, why);
             code.invalidate(world);
         }
+        registry.condemned.retain(|code| !code.is_invalid.load(Relaxed));
     });
 }
 
 pub fn class_defined(env: &mut Env<'_>, class: &'static Class) {
+    let mut registry = lock(env);
     if class.has_finalizer() {
-        lock(env).finalizable.push(class);
+        registry.finalizable.push(class);
     }
-    invalidate(env, Setback::Lesson, format_args!("{class} was loaded"), |_, registry| registry.broken_by(class));
+    for (code, ()) in registry.missing_classes.remove(&class.key()).into_iter().flatten() {
+        if code.advance(env, &mut registry, Some(class)).is_err() {
+            registry.condemned.push(code);
+        }
+    }
+    drop(registry);
+    let why = format_args!("{class} was loaded");
+    invalidate(env, Setback::Lesson, why, |_, registry| {
+        [registry.broken_by(class), registry.still_condemned()].concat()
+    });
+}
+
+pub fn class_named(env: &mut Env<'_>, loader: &Loader, class: &'static Class) {
+    let mut registry = lock(env);
+    let Some(expecting) = registry.names.remove(&(std::ptr::from_ref(loader) as usize, class.name_hash())) else {
+        return;
+    };
+    registry.condemned.extend(expecting.into_iter().filter(|entry| entry.1 != class.key()).map(|entry| entry.0));
+    drop(registry);
+    invalidate(env, Setback::Lesson, format_args!("{class} has changed"), |_, registry| registry.still_condemned());
 }
 
 pub fn call_site_changed(env: &mut Env<'_>, site: Obj<'_>) {
@@ -174,18 +210,9 @@ pub fn discard_hoisted_reads(env: &Env<'_>, world: &World, is_affected: &dyn Fn(
     let mut registry = lock(env);
     let innermost = world.threads().filter_map(|thread| world.frames(thread).next());
     for code in innermost.filter(|frame| OptimizedCode::of(frame.code).is_some()).map(|frame| Installed(frame.code)) {
-        if !code.is_invalid.load(Relaxed) && code.methods.iter().any(|method| is_affected(method)) {
+        if !code.is_invalid.load(Relaxed) && code.tables.methods().any(is_affected) {
             registry.retire(code, Setback::Lesson, format_args!("what it has read may have changed"));
             code.invalidate(world);
-        }
-    }
-}
-
-pub fn class_initialized(class: &'static Class) {
-    let mut registry = REGISTRY.lock();
-    for (code, offset) in registry.link_guards.remove(class).into_iter().flatten() {
-        if !code.is_invalid.load(Relaxed) {
-            code.open_link_guard(offset);
         }
     }
 }
@@ -194,7 +221,7 @@ pub fn visit_code_constants(world: &World, is_full: bool, visit: &mut dyn FnMut(
     if is_full {
         return visit_all(world, true, visit);
     }
-    REGISTRY.lock().young.iter().for_each(|code| code.visit_objects(visit));
+    REGISTRY.lock().young.iter().for_each(|code| code.tables.visit_references(visit));
 }
 
 pub fn visit_weak_code_constants(world: &World, visit: &mut dyn FnMut(&mut ObjRef)) {
@@ -204,7 +231,7 @@ pub fn visit_weak_code_constants(world: &World, visit: &mut dyn FnMut(&mut ObjRe
 fn visit_all(world: &World, is_running: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
     let (registry, running) = (REGISTRY.lock(), running_code(world));
     let chosen = registry.all.iter().filter(|code| running.contains(&code.start) == is_running);
-    chosen.for_each(|code| code.visit_objects(visit));
+    chosen.for_each(|code| code.tables.visit_references(visit));
 }
 
 pub fn classes_unloaded(env: &Env<'_>, world: &World) {
@@ -223,5 +250,6 @@ pub fn after_collection(env: &Env<'_>, world: &World, was_full: bool) {
         registry.sweep(world);
     }
     if was_full { &registry.all } else { &registry.young }.iter().for_each(|code| code.update_objects(world));
-    registry.young.retain(|code| code.objects.iter().any(|object| vm().heap.is_young(ObjRef(object.load(Relaxed)))));
+    let is_old = |code: &mut Installed| !code.tables.references().any(|object| vm().heap.is_young(object));
+    registry.young.extract_if(.., is_old).for_each(|code| code.is_listed_as_young.store(false, Relaxed));
 }

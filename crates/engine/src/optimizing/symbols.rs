@@ -98,6 +98,10 @@ impl Objects {
         self.numbered.borrow()[number as usize]
     }
 
+    pub fn all(&self) -> Vec<Held> {
+        self.numbered.borrow().clone()
+    }
+
     /// Keeps `class` loaded. One that a kept class has resolved or inherits from needs no keeping.
     pub fn keep(&self, env: &Env<'_>, class: &'static Class) -> &'static Class {
         self.mirrors.borrow_mut().extend(class.is_unloadable().then(|| vm().globals.insert(class.raw_mirror(env))));

@@ -12,12 +12,13 @@ use ijen_jdk::launch::{Action, Launch, SOURCE_LAUNCHER, Stream};
 const VARIABLE: &str = "JDK_JAVA_OPTIONS";
 
 /// Options that choose what happens, which is not the environment's business.
-const TERMINAL_OPTIONS: &str =
-    "-jar -m --module --dry-run -h -help --help -? -version --version -fullversion --full-version -X --help-extra";
+const TERMINAL_OPTIONS: &str = "-jar -m --module --dry-run -h -help --help -? -version --version -fullversion --full-version -X --help-extra \
+     --cache-info --cache-clear";
 
 #[derive(Default)]
 pub struct Launcher {
     pub jdk: Option<PathBuf>,
+    pub cache_options: Vec<(String, OsString)>,
     /// Set if no VM is needed.
     pub request: Option<Request>,
     pub launch: Launch,
@@ -25,6 +26,8 @@ pub struct Launcher {
     /// Whether the command line asks for anything at all.
     pub has_purpose: bool,
     is_source: bool,
+    /// Unlike the other requests, it takes in the options after it.
+    cache_request: Option<Request>,
 }
 
 /// For an option whose value may be the next argument: its long name, and what that value is.
@@ -38,6 +41,9 @@ fn option_with_value(name: &str) -> Option<(&str, &'static str)> {
         "-jar" => (name, "jar file specification"),
         "--source" => (name, "source version"),
         "--jdk" => (name, "the folder of a JDK"),
+        "--cache" => (name, "on, off or read-only"),
+        "--cache-dir" => (name, "a folder"),
+        "--cache-size" => (name, "a size"),
         "--add-modules"
         | "--limit-modules"
         | "--add-exports"
@@ -66,6 +72,7 @@ pub fn read(command_line: Vec<OsString>, context: &mut Context<'_>) -> Result<La
             break;
         }
     }
+    launcher.request = launcher.request.or(launcher.cache_request.take());
     Ok(launcher)
 }
 
@@ -129,6 +136,8 @@ impl Launcher {
         match &*argument.to_string_lossy() {
             "-h" | "-help" | "-?" | "--help" | "-X" | "--help-extra" => self.request = Some(Request::Help(stream)),
             "-fullversion" | "--full-version" => self.request = Some(Request::FullVersion(stream)),
+            "--cache-info" => self.cache_request = Some(Request::CacheInfo),
+            "--cache-clear" => self.cache_request = Some(Request::CacheClear),
             "-version" | "--version" => {
                 (self.launch.show_version, self.has_purpose) = (Some(stream), true);
                 return Ok(Next::Stop);
@@ -184,6 +193,7 @@ impl Launcher {
                 self.define("jdk.internal.javac.source", &value);
                 self.is_source = true;
             }
+            "--cache" | "--cache-dir" | "--cache-size" => self.cache_options.push((name.into(), value)),
             "--jdk" => self.jdk = Some(value.into()),
             _ => self.pass(&[name.as_ref(), "=".as_ref(), &value]),
         }

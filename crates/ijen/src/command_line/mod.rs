@@ -4,6 +4,7 @@
 //! one word. The VM stage reads those between `JAVA_TOOL_OPTIONS` and `_JAVA_OPTIONS`, which can hold only its options.
 
 mod arguments;
+mod cache;
 mod class_path;
 mod flags;
 mod launcher;
@@ -32,12 +33,15 @@ pub enum Request {
     Help(Stream),
     /// One line of version, which needs no VM.
     FullVersion(Stream),
+    CacheInfo,
+    CacheClear,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct CommandLine {
     /// `--jdk`.
     pub jdk: Option<PathBuf>,
+    pub cache: ijen_cache::Settings,
     pub request: Request,
 }
 
@@ -86,7 +90,7 @@ pub fn parse(arguments: Vec<OsString>, context: &mut Context<'_>) -> Result<Comm
             Request::Run { options, launch: Box::new(launch) }
         }
     };
-    Ok(CommandLine { jdk: launcher.jdk, request })
+    Ok(CommandLine { jdk: launcher.jdk, cache: cache::settings(&launcher.cache_options, context)?, request })
 }
 
 fn os(bytes: &[u8]) -> OsString {

@@ -14,7 +14,7 @@ pub static JDK: LazyLock<Jdk> = LazyLock::new(|| Jdk::find_any().unwrap_or_else(
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--verbose", "--signal=KILL", "120"]).arg(program);
-    command.env("JAVA_HOME", &JDK.home).env("LC_ALL", "C.UTF-8");
+    command.env("JAVA_HOME", &JDK.home).env("LC_ALL", "C.UTF-8").env("IJEN_CACHE", "off");
     for variable in ["CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"] {
         command.env_remove(variable);
     }

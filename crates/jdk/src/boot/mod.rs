@@ -1,5 +1,6 @@
 //! From an empty process to the library's `main`, and from there to the exit.
 
+mod cache;
 mod launcher;
 mod properties;
 
@@ -54,10 +55,16 @@ fn main_thread() -> i32 {
                 print!("{}", describe(env, thrown));
                 halt(1);
             }
+            ijen_runtime::vm().finish_boot();
             launcher::launch(env).is_ok()
         });
         threads::end(main);
-        threads::attach_current().run(|env| shut_down(env).is_ok());
+        threads::attach_current().run(|env| {
+            if let Err(thrown) = shut_down(env) {
+                env.catch(thrown);
+            }
+            ijen_runtime::vm().executor.remember(env);
+        });
         i32::from(!succeeded)
     }
 }
@@ -74,6 +81,7 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     static PHASE_2: KnownMethod = KnownMethod::new(SYSTEM, "initPhase2", "(ZZ)I");
     static PHASE_3: KnownMethod = KnownMethod::new(SYSTEM, "initPhase3", "()V");
     env.load_first_classes()?;
+    cache::recall_named_program(env);
     STRING.initialize(env)?;
     set_unsafe_constants(env)?;
     KnownClass::new(SYSTEM).initialize(env)?;

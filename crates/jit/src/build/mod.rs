@@ -18,7 +18,7 @@ use memory::{Fresh, Memory};
 use smallvec::SmallVec;
 
 use crate::ir::*;
-use crate::{Assumption, ClassId, Constant, ObjectId, Reason, Vm};
+use crate::{Assumption, ClassId, Constant, Gate, ObjectId, Reason, Vm};
 
 /// Control does not get past what was just added.
 pub struct Dead;
@@ -203,12 +203,12 @@ impl<'a, 'vm> Builder<'a, 'vm> {
         self.with_stamp(object, Stamp::Ref(RefType::exactly(class)))
     }
 
-    pub fn link_guard(&mut self, class: ClassId, state: impl FnOnce(&mut Self) -> StateId) {
-        let key = key(Op::LinkGuard(class), Ty::Void, &[]);
-        if self.find(&key).is_none() {
-            let (mirror, state) = (self.mirror(class), state(self));
-            let guard = self.append(Op::LinkGuard(class), Ty::Void, &[mirror], state);
-            self.number(key, guard);
+    pub fn link_guard(&mut self, gate: Gate, state: impl FnOnce(&mut Self) -> StateId) {
+        let is_passed = |b: &Self, gate| b.find(&key(Op::LinkGuard(gate), Ty::Void, &[])).is_some();
+        if !is_passed(self, gate) && !matches!(gate, Gate::Loaded(class) if is_passed(self, Gate::Initialized(class))) {
+            let state = state(self);
+            let guard = self.append(Op::LinkGuard(gate), Ty::Void, &[], state);
+            self.number(key(Op::LinkGuard(gate), Ty::Void, &[]), guard);
         }
     }
 

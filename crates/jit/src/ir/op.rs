@@ -5,7 +5,7 @@ use ijen_abi::Stub;
 use ijen_asm::Rounding;
 use ijen_classfile::Kind;
 
-use crate::{ClassId, FieldId, Leaf, MethodId, ObjectId, Reason};
+use crate::{ClassId, FieldId, Gate, Leaf, MethodId, ObjectId, Reason};
 
 bitflags! {
     #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -152,7 +152,7 @@ operations! {
     /// `(the test's operands..)`: deoptimises unless the test has this outcome.
     Guard(Test, bool, Reason) = REPEATABLE | CHECKED;
     /// `(mirror)`: deoptimises until the class is initialised.
-    LinkGuard(ClassId) = REPEATABLE | CHECKED;
+    LinkGuard(Gate) = REPEATABLE | CHECKED;
 
     Goto = ENDS_BLOCK;
     /// `(the test's operands..)`: to the first successor if it holds.

@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 
 use super::{LoopEntry, writes_of};
 use crate::ir::*;
-use crate::{Constancy, Reason, Vm};
+use crate::{Constancy, Gate, Reason, Vm};
 
 /// A block that runs on a smaller share of trips keeps its guards.
 pub const MIN_SHARE_OF_TRIPS: f64 = 0.3;
@@ -45,9 +45,25 @@ fn uses_pinned(graph: &Graph, pinned: &HashSet<Value>, node: &Node) -> bool {
     false
 }
 
+/// Whether `node` uses a constant that may not exist yet in front of the loop; see [`Gate`].
+fn may_be_unbound(graph: &Graph, node: &Node, is_below_gate: bool, vm: &dyn Vm<'_>) -> bool {
+    let is_unbound = |&input: &Value| match (graph[input].op, node.op) {
+        // The mirror of a receiver's class has no gate but the test of that class.
+        (Op::Object(object), op) if let Some(class) = vm.mirrored(object) => {
+            let is_static = matches!(op, Op::Load(Address::Field(field, _), _) if vm.field(field).holder == class);
+            (is_below_gate || !is_static) && !vm.is_always_ready(class)
+        }
+        (Op::Class(class), _) => !vm.is_always_ready(class),
+        (Op::Object(_), _) => is_below_gate,
+        _ => false,
+    };
+    let tests_subtype = matches!(node.op, Op::Select(Test::InstanceOf(..)) | Op::Guard(Test::InstanceOf(..), false, _));
+    (is_below_gate && tests_subtype) || node.inputs.iter().any(is_unbound)
+}
+
 pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dyn Vm<'_>) {
     let writes = writes_of(graph, cfg.blocks_of(of));
-    let mut pinned = HashSet::new();
+    let (mut pinned, mut has_gate) = (HashSet::new(), false);
     for &block in cfg.blocks_of(of) {
         let is_certain = cfg.dominates(block, of.latch);
         let reason = if is_certain { Reason::Hoisted } else { Reason::HoistedConditional };
@@ -64,9 +80,11 @@ pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dy
             let is_pinned = node.inputs.iter().any(|input| pinned.contains(input));
             let can_move = match node.op {
                 _ if !are_invariant || node.op.has(Effects::CHECKED) && uses_pinned(graph, &pinned, node) => false,
+                _ if may_be_unbound(graph, node, has_gate, vm) => false,
                 Op::Guard(.., Reason::Unhandled) => false,
                 Op::Guard(..) => moves_guards,
-                Op::LinkGuard(class) => moves_guards && vm.class(class).is_initialized,
+                Op::LinkGuard(Gate::Initialized(class)) => moves_guards && vm.class(class).is_initialized,
+                Op::LinkGuard(_) => moves_guards,
                 Op::Load(address, kind) => {
                     let is_final =
                         matches!(address, Address::Field(field, _) if vm.field(field).constancy == Constancy::Final);
@@ -75,10 +93,9 @@ pub fn hoist(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: &dy
                 op => is_worthwhile && op.has(Effects::PURE),
             };
             if !can_move {
+                has_gate |= matches!(node.op, Op::LinkGuard(_));
                 let tested = match node.op {
-                    Op::Guard(..) | Op::LinkGuard(_) | Op::Branch(_) | Op::NewArray(..) if are_invariant => {
-                        &node.inputs[..]
-                    }
+                    Op::Guard(..) | Op::Branch(_) | Op::NewArray(..) if are_invariant => &node.inputs[..],
                     Op::Guard(Test::Below | Test::Less, ..) | Op::Branch(Test::Below | Test::Less)
                         if is_invariant(&node.inputs[0]) =>
                     {

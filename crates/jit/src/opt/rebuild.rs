@@ -258,8 +258,8 @@ impl Rebuilder<'_, '_> {
             Op::Guard(test, holds, reason) => {
                 return b.guard(Condition::of(test, &inputs).is(holds), reason, |_| state);
             }
-            Op::LinkGuard(class) => {
-                b.link_guard(class, |_| state);
+            Op::LinkGuard(gate) => {
+                b.link_guard(gate, |_| state);
                 Value::NONE
             }
             op if op.has(Effects::ENDS_BLOCK) => return Err(self.end(node, &inputs, state)),

@@ -3,6 +3,7 @@
 mod sites;
 mod writer;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use ijen_abi::Stub;
 pub use sites::*;
 pub(crate) use writer::SiteWriter;
@@ -15,7 +16,7 @@ pub const CODE_ALIGNMENT: usize = 32;
 /// The length of a link guard, and of the call that invalidation writes at a return address.
 pub const PATCH_LENGTH: u32 = 5;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct CompiledCode {
     /// Entered at offset 0.
     pub code: Vec<u8>,
@@ -30,7 +31,7 @@ pub struct CompiledCode {
     pub assumptions: Vec<Assumption>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Relocation {
     /// The address of the class record.
     Class(ClassId),
@@ -44,17 +45,30 @@ pub enum Relocation {
     Leaf(MethodId),
 }
 
-/// A jump of [`PATCH_LENGTH`] bytes, within one aligned 8-byte word, that becomes a no-op once `class` is initialised.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+/// A jump of [`PATCH_LENGTH`] bytes, within one aligned 8-byte word, that becomes a no-op once its gate is open.
+#[derive(Clone, Copy, PartialEq, Eq, Debug, BorshSerialize, BorshDeserialize)]
 pub struct LinkGuard {
     pub offset: u32,
-    pub class: ClassId,
+    pub gate: Gate,
     /// The return address of its call to the deoptimiser, which may return to let the thread pass.
     pub exit: u32,
 }
 
+/// Something that the interpreter brings about, and that code may be installed before.
+///
+/// Until then, the objects that were found through it are null, and a class that is not loaded equals no other.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, BorshSerialize, BorshDeserialize)]
+pub enum Gate {
+    Loaded(ClassId),
+    Initialized(ClassId),
+    /// The library has linked this entry of the class's constant pool.
+    Linked(ClassId, u16),
+    /// The `invokedynamic` at this bci is linked.
+    CallSite(MethodId, u32),
+}
+
 /// Something that must stay true for the code to be run.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, BorshSerialize, BorshDeserialize)]
 pub enum Assumption {
     /// [`Vm::only_target`](crate::Vm::only_target) gives `target`.
     OnlyTarget {

@@ -8,6 +8,7 @@
 //! object: class, length + 1 or 0, (offset, kind, location).., 0
 //! ```
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use ijen_classfile::Kind;
 
 use crate::{ClassId, MethodId, ObjectId, Reason};
@@ -86,7 +87,7 @@ pub struct Site {
     pub objects: Vec<VirtualObject>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
 pub struct Sites {
     /// Return offsets in ascending order, each with the position of its record.
     index: Vec<(u32, u32)>,

@@ -11,7 +11,7 @@ use super::inlining::SMALL_SIZE;
 use super::scope::Exits;
 use crate::build::{Condition, Dead};
 use crate::ir::*;
-use crate::{Assumption, Callee, ClassId, Leaf, MethodId, Reason};
+use crate::{Assumption, Callee, ClassId, Gate, Leaf, MethodId, Reason};
 
 /// At a site that sees many classes, one that has this share is still tested for.
 const MIN_RECEIVER_SHARE: f32 = 0.3;
@@ -45,6 +45,14 @@ impl<'vm> Parser<'_, 'vm> {
                 .map(|(count, invocations)| self.scope.frequency * count as f32 / invocations.max(1) as f32),
             results: Vec::new(),
         };
+        if let Callee::Adapter(..) = callee {
+            let is_dynamic = kind == InvokeKind::Dynamic;
+            self.wait_for(if is_dynamic {
+                Gate::CallSite(method, bci)
+            } else {
+                Gate::Linked(self.scope.info.holder, index)
+            });
+        }
         if kind.has_receiver() {
             self.check_non_null(call.arguments[0])?;
         } else if let Callee::Direct(target) = callee {

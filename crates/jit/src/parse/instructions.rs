@@ -126,7 +126,13 @@ impl Parser<'_, '_> {
             entry => {
                 let is_dynamic = matches!(entry, PoolEntry::Dynamic { .. });
                 let kind = if is_dynamic { Kind::of(image.descriptor_of(index)) } else { Kind::Reference };
-                (kind, self.resolved(self.vm.resolved_constant(self.scope.method, index))?)
+                let constant = self.resolved(self.vm.resolved_constant(self.scope.method, index))?;
+                match entry {
+                    PoolEntry::String(_) => {}
+                    PoolEntry::Class(_) => self.resolved_class(index).map(|class| self.load_class(class))?,
+                    _ => self.wait_for(crate::Gate::Linked(self.scope.info.holder, index)),
+                }
+                (kind, constant)
             }
         };
         self.scope.push(kind, self.b.constant(Ty::of(kind), constant));

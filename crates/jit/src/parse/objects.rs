@@ -7,20 +7,35 @@ use ijen_classfile::bytecode::{self, Comparison, Instruction};
 use super::Parser;
 use crate::build::{Condition, Dead};
 use crate::ir::*;
-use crate::{ClassId, FieldInfo, KnownClass, Reason};
+use crate::{ClassId, FieldInfo, Gate, KnownClass, Reason};
 
 impl Parser<'_, '_> {
     pub(super) fn resolved_class(&mut self, index: u16) -> Result<ClassId, Dead> {
         self.resolved(self.vm.resolved_class(self.scope.method, index))
     }
 
+    pub(super) fn wait_for(&mut self, gate: Gate) {
+        self.b.link_guard(gate, |b| self.scope.before(&mut b.graph));
+    }
+
+    fn root_class(&self) -> ClassId {
+        self.callers.first().unwrap_or(&self.scope).info.holder
+    }
+
     /// Lets control pass only once `class` is initialised.
     pub(super) fn initialize(&mut self, class: ClassId) {
-        let info = self.vm.class(class);
         // Code runs only after its class and that class's superclasses have begun their initialisation.
-        let implies = |running| running == class || !info.is_interface() && self.vm.is_subtype(running, class);
-        if !info.is_always_ready && !self.callers.iter().chain([&self.scope]).any(|scope| implies(scope.info.holder)) {
-            self.b.link_guard(class, |b| self.scope.before(&mut b.graph));
+        let root = self.root_class();
+        let is_implied = root == class || !self.vm.class(class).is_interface() && self.vm.is_subtype(root, class);
+        if !is_implied && !self.vm.is_always_ready(class) {
+            self.wait_for(Gate::Initialized(class));
+        }
+    }
+
+    /// Lets control pass only once `class` is loaded.
+    pub(super) fn load_class(&mut self, class: ClassId) {
+        if !self.vm.is_subtype(self.root_class(), class) && !self.vm.is_always_ready(class) {
+            self.wait_for(Gate::Loaded(class));
         }
     }
 
@@ -133,6 +148,7 @@ impl Parser<'_, '_> {
             (Some(kind), [_]) => Op::NewArray(class, kind),
             _ => Op::NewMultiArray(class),
         };
+        self.load_class(class);
         let state = self.scope.before(&mut self.b.graph);
         let lengths: Inputs = lengths.iter().map(|&length| self.b.simplest(length)).collect();
         self.b.allocate(op, &lengths, state)
@@ -182,6 +198,10 @@ impl Parser<'_, '_> {
         let object = self.scope.slots[self.scope.top - 1];
         let Some(class) = self.tested_class(index, object)? else { return Ok(()) };
         self.speculate_on_type(object, class)?;
+        // No object passes for a class that is not loaded, and until now that has led to the interpreter.
+        if self.has_trapped(Reason::Cast) {
+            self.load_class(class);
+        }
         let arguments = [object, self.b.record(Op::Class(class))];
         self.check(
             Condition::of(Test::InstanceOf(class, Null::Passes), &[object]),
@@ -199,6 +219,9 @@ impl Parser<'_, '_> {
         };
         self.speculate_on_type(object, class)?;
         let condition = Condition::of(Test::InstanceOf(class, Null::Fails), &[object]);
+        if !matches!(self.b.decide(condition), Ok(true)) {
+            self.load_class(class);
+        }
         if let Some((
             Instruction::If(bytecode::Condition::Zero(test @ (Comparison::Eq | Comparison::Ne)), target),
             next,

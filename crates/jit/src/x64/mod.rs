@@ -25,7 +25,7 @@ use ijen_asm::{Assembler, Cond, Label, Mem, Reg};
 use crate::ir::*;
 use crate::layout::Layout;
 use crate::regalloc::{self, Allocation, Instruction, Step};
-use crate::{Bailout, ClassId, CompiledCode, LinkGuard, PATCH_LENGTH, Place, Reason, SiteWriter, Vm};
+use crate::{Bailout, CompiledCode, Gate, LinkGuard, PATCH_LENGTH, Place, Reason, SiteWriter, Vm};
 
 /// A frame must fit in the room that is kept below the stack limit.
 const MAX_FRAME_SIZE: u32 = 16 * 1024;
@@ -246,7 +246,7 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
             Op::EntryCheck => self.check_stack(at, Stub::EntryCheck),
             Op::Poll => self.check_stack(at, Stub::Poll),
             Op::Guard(test, holds, reason) => self.guard(at, test, holds, reason),
-            Op::LinkGuard(class) => self.link_guard(at, class),
+            Op::LinkGuard(gate) => self.link_guard(at, gate),
             Op::Goto => {
                 self.edge_moves(node.block);
                 self.jump(self.successor(at, 0));
@@ -278,14 +278,14 @@ impl<'a, 'vm> Emitter<'a, 'vm> {
         self.a.bind(resume);
     }
 
-    fn link_guard(&mut self, at: &'a Instruction, class: ClassId) {
+    fn link_guard(&mut self, at: &'a Instruction, gate: Gate) {
         if self.a.offset() % 8 + PATCH_LENGTH > 8 {
             self.a.align(8);
         }
         let offset = self.a.offset();
         let (closed, resume) = self.slow_path(move |emitter| {
             emitter.deoptimize(at, Reason::Uninitialized);
-            emitter.output.link_guards.push(LinkGuard { offset, class, exit: emitter.a.offset() });
+            emitter.output.link_guards.push(LinkGuard { offset, gate, exit: emitter.a.offset() });
         });
         self.a.jump(closed);
         self.a.bind(resume);

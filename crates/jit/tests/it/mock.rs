@@ -127,7 +127,6 @@ impl Vm<'static> for Mock {
             access,
             is_leaf: component_class.map_or(access.is_final(), |component| self.class(component).is_leaf),
             is_primitive: false,
-            is_always_ready: name.starts_with(b"java/lang/"),
             is_initialized: true,
             has_finalizer: false,
             is_plain: true,
@@ -160,6 +159,10 @@ impl Vm<'static> for Mock {
         let (offset, is_volatile) =
             (self.offset(holder, definition.position().into()), definition.access().is_volatile());
         FieldInfo { holder, offset, kind: definition.kind(), is_volatile, constancy: Constancy::Never }
+    }
+
+    fn is_always_ready(&self, class: ClassId) -> bool {
+        self.name(class).starts_with(b"java/lang/")
     }
 
     fn known_class(&self, class: KnownClass) -> Option<ClassId> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, Ordering};
 
 use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape};
 use ijen_classfile::{AccessFlags, ClassImage, Kind, MemberKey, mutf8};
@@ -39,6 +39,10 @@ pub struct Class {
     pub(super) form: Form,
     /// In internal form, such as `java/lang/String` or `[I`. A hidden class's ends in `+` and a number.
     pub(super) name: Box<[u8]>,
+    pub(super) name_hash: u64,
+    pub(super) key: AtomicU64,
+    /// Whether it was initialised before the program began.
+    pub(super) is_from_boot: AtomicBool,
     pub(super) access: AccessFlags,
     pub(super) is_hidden: bool,
     pub(super) is_trusted: bool,
@@ -133,6 +137,16 @@ impl Class {
     #[inline]
     pub fn name(&self) -> &[u8] {
         &self.name
+    }
+
+    /// The same in every run.
+    pub fn name_hash(&self) -> u64 {
+        self.name_hash
+    }
+
+    /// Whether it was initialised before the program began, as it then most likely is in every run.
+    pub fn is_from_boot(&self) -> bool {
+        self.is_initialized() && self.is_from_boot.load(Ordering::Relaxed)
     }
 
     /// What `Class.getName` returns, in modified UTF-8.

@@ -9,6 +9,7 @@ use ijen_classfile::bytecode::Opcode;
 use ijen_classfile::{AccessFlags, Checks, ClassImage, FormatError, Kind, MemberKey, mutf8};
 
 use super::class::Form;
+use super::exclusion::Turn;
 use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
 use super::{Class, ClassState, Loader, Method, Package};
@@ -79,10 +80,11 @@ impl Loader {
             env.make_room_for_class()?;
         }
         let class = self.derive(env, definition)?;
+        let _turn = Turn::take(env, self, class.name_hash);
         if let Some(existing) = self.find_loaded(class.name()) {
             return Ok(Err(existing));
         }
-        // From here on a mirror may point to the class, so it stays even if it loses a race for its name.
+        // From here on a mirror may point to the class, so it stays even if its definition fails.
         let class: &'static Class = Box::leak(class);
         if let Some(hidden) = hidden {
             class.nest_host.get_or_init(|| hidden.nest_host.unwrap_or(class));
@@ -95,6 +97,7 @@ impl Loader {
         if let Some(loader) = self.object(env).filter(|_| hidden.is_none_or(|hidden| hidden.is_strong)) {
             ADD_CLASS.call(env, &[loader.into(), class.mirror(env).into()])?;
         }
+        class.take_key(env);
         class.overridden_methods().for_each(Method::mark_overridden);
         let superclass = class.superclass.filter(|superclass| superclass.superclass.is_some());
         superclass.iter().chain(class.direct_interfaces()).for_each(|supertype| supertype.subtypes.lock().push(class));
@@ -253,12 +256,16 @@ fn assemble(parts: Parts) -> Box<Class> {
         display[depth as usize] = address;
         display_slot = std::mem::offset_of!(ClassRecord, display) as u32 + 4 * depth;
     }
+    let image_is_absent = image.is_none();
     let class = Box::new(Class {
         has_finalizer: !vm().options.disable_finalization
             && image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
         state: AtomicU8::new(if image.is_some() { ClassState::Loaded } else { ClassState::Initialized } as u8),
         record,
         form,
+        name_hash: super::loader::name_hash(&name),
+        key: Default::default(),
+        is_from_boot: (image_is_absent && !vm().has_booted()).into(),
         name: name.into(),
         access,
         is_hidden: parts.is_hidden,
@@ -351,9 +358,14 @@ impl Class {
             return Err(env.throw_plain(Exception::IllegalArgument));
         }
         let name = [b"[", &self.descriptor()[..]].concat();
+        let (superclass, interfaces) = (Some(OBJECT.load(env)?), vec![CLONEABLE.load(env)?, SERIALIZABLE.load(env)?]);
+        let _turn = Turn::take(env, self.loader(), super::loader::name_hash(&name));
+        if let Some(raced) = self.existing_array_class() {
+            return Ok(raced);
+        }
         let class: &'static Self = Box::leak(assemble(Parts {
-            superclass: Some(OBJECT.load(env)?),
-            interfaces: vec![CLONEABLE.load(env)?, SERIALIZABLE.load(env)?],
+            superclass,
+            interfaces,
             shape_kind: if self.is_primitive() { ShapeKind::PrimitiveArray } else { ShapeKind::ReferenceArray },
             is_unloadable: self.is_unloadable(),
             ..Parts::synthetic(Form::Array(self), name, self.access.is_public(), self.package)
@@ -362,6 +374,8 @@ impl Class {
             class.create_mirror(env, None, None)?;
             self.is_unloadable().then(|| self.new_constant_cell(env, Some(class.mirror(env)))).transpose()
         })?;
+        class.take_key(env);
+        vm().executor.class_defined(env, class);
         self.loader().add_defined(class);
         Ok(self.array_class.get_or_init(|| class))
     }

@@ -53,6 +53,7 @@ impl Class {
 
     #[cold]
     fn initialize_now(&'static self, env: &mut Env<'_>) -> Result<()> {
+        env.check_may_run_java()?;
         self.link(env)?;
         env.check_stack()?;
         let thread = std::ptr::from_ref(env.thread()).cast_mut();
@@ -76,10 +77,11 @@ impl Class {
         let states = STATES.lock();
         let state = if outcome.is_ok() { ClassState::Initialized } else { ClassState::Erroneous };
         self.initializing_thread.store(std::ptr::null_mut(), Ordering::Relaxed);
+        self.is_from_boot.store(!vm().has_booted(), Ordering::Relaxed);
         self.state.store(state as u8, Ordering::SeqCst);
         drop(states);
         STATE_CHANGED.notify_all();
-        outcome.map(|()| vm().executor.class_initialized(self))
+        outcome
     }
 
     fn run_initializers(&'static self, env: &mut Env<'_>) -> Result<()> {

@@ -39,7 +39,7 @@ impl PartialEq for Loader {
     }
 }
 
-fn name_hash(name: &[u8]) -> u64 {
+pub(super) fn name_hash(name: &[u8]) -> u64 {
     FixedState::default().hash_one(name)
 }
 
@@ -154,13 +154,22 @@ impl Loader {
         self.initiated.read().find(name_hash(name), |class| class.name() == name).copied()
     }
 
+    /// As [`Self::find_loaded`], by [`Class::name_hash`].
+    pub fn find_by_name_hash(&self, hash: u64) -> Option<&'static Class> {
+        self.initiated.read().find(hash, |class| class.name_hash() == hash).copied()
+    }
+
     /// Records this as an initiating loader of `class`, and returns the class that now has its name here.
     pub(super) fn record(&'static self, env: &mut Env<'_>, class: &'static Class) -> Result<&'static Class> {
         self.keep_alive(env, class.loader())?;
-        crate::linking::constraints::checked_record(env, self, class, || {
-            let (hash, is_same) = (name_hash(class.name()), |other: &&Class| other.name() == class.name());
-            *self.initiated.write().entry(hash, is_same, |class| name_hash(class.name())).or_insert(class).get()
-        })
+        vm().executor.class_named(env, self, class);
+        let recorded = crate::linking::constraints::checked_record(env, self, class, || {
+            let (hash, is_same) = (class.name_hash(), |other: &&Class| other.name() == class.name());
+            *self.initiated.write().entry(hash, is_same, |class| class.name_hash()).or_insert(class).get()
+        })?;
+        // Again, for code that was installed in between.
+        vm().executor.class_named(env, self, recorded);
+        Ok(recorded)
     }
 
     fn keep_alive(&'static self, env: &mut Env<'_>, other: &'static Self) -> Result<()> {
@@ -221,6 +230,11 @@ impl Loader {
         }
         if let Some(class) = self.find_loaded(name) {
             return Ok(Some(class));
+        }
+        if !self.is_bootstrap() && env.thread().is_quiet.get() {
+            // The JDK's loaders leave the packages of a module to that module's loader.
+            let inherited = vm().boot_loader.find_loaded(name).filter(|class| class.module().name().is_some());
+            return inherited.filter(|_| self.is_permanent).map(Some).ok_or_else(|| env.give_up());
         }
         env.scope(|env| match self.object(env) {
             None => {

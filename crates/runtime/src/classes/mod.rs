@@ -2,8 +2,10 @@
 
 mod class;
 mod define;
+mod exclusion;
 mod field;
 mod initialize;
+mod key;
 mod layout;
 mod loader;
 mod lookup_table;
@@ -17,6 +19,7 @@ mod vtable;
 pub use class::{Class, ClassState};
 pub use define::{Definition, Hidden};
 pub use field::Field;
+pub use key::ClassKey;
 pub use layout::pinned;
 pub use loader::Loader;
 pub use method::{Dispatch, Method, MethodState, Polymorphic};

@@ -30,7 +30,10 @@ impl Env<'_> {
         let (vm, object) = (vm(), OBJECT.load(self)?);
         CLASS.load(self)?;
         let primitives = Kind::ALL.map(|kind| if kind.is_reference() { object } else { Class::new_primitive(kind) });
-        primitives.iter().filter(|class| class.is_primitive()).for_each(|class| vm.boot_loader.add_defined(class));
+        for class in primitives.into_iter().filter(|class| class.is_primitive()) {
+            class.take_key(self);
+            vm.boot_loader.add_defined(class);
+        }
         vm.universe.primitives.get_or_init(|| primitives);
         vm.boot_loader.defined_classes().into_iter().try_for_each(|class| class.create_mirror(self, None, None))
     }

@@ -103,6 +103,7 @@ pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
     let dead: Vec<_> = census.unloadable.extract_if(.., |(_, mirror)| mirror.raw(env).is_none()).collect();
     let dead_loaders: Vec<_> = census.loaders.extract_if(.., |loader| loader.is_dead(env)).collect();
     for &(class, mirror) in &dead {
+        class.release_key();
         class.shape().mirror.store(0, std::sync::atomic::Ordering::Relaxed);
         census.counts.unloaded += u64::from(class.try_image().is_some());
         census.counts.bytes -= class.footprint();

@@ -14,6 +14,7 @@ impl<'s> Env<'s> {
 
     /// Calls exactly `method`. The arguments, receiver first, must have the types that it declares.
     pub fn call(&mut self, method: &'static Method, arguments: &[Value<'_>]) -> Result<Value<'s>> {
+        self.check_may_run_java()?;
         if method.is_static() {
             method.class().initialize(self)?;
         } else {

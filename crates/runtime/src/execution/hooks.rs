@@ -1,9 +1,10 @@
 //! What the runtime needs from the crates above it.
 
 use ijen_abi::ObjRef;
+use ijen_cache::Cache;
 
 use super::{Arguments, Value};
-use crate::{Class, Definition, Env, Method, Obj, Result, World};
+use crate::{Class, Definition, Env, Loader, Method, Obj, Result, World};
 
 /// Runs Java code.
 pub trait Executor: Sync {
@@ -22,7 +23,14 @@ pub trait Executor: Sync {
     /// Gives each of the class's methods its first entry. Must not block.
     fn class_linked(&self, class: &'static Class);
 
-    fn class_initialized(&self, class: &'static Class);
+    /// `loader` is being recorded as an initiating loader of `class`.
+    fn class_named(&self, env: &mut Env<'_>, loader: &'static Loader, class: &'static Class);
+
+    /// Starts to use what earlier runs have left in `cache`. `program` covers the JDK and names the program.
+    fn recall(&self, env: &Env<'_>, cache: Cache, program: u64);
+
+    /// Leaves what this run has learned for the next. The process is about to end.
+    fn remember(&self, env: &mut Env<'_>);
 
     /// The entry for one specialisation of `invokeBasic` or a `linkTo` method.
     fn polymorphic_entry(&self, method: &'static Method) -> usize;

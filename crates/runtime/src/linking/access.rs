@@ -154,3 +154,10 @@ impl Class {
         env.throw(Exception::IllegalAccess, format_args!("class {self} tried to access {modifiers}{member} ({places})"))
     }
 }
+
+impl Class {
+    /// Whether this class may name `other`.
+    pub fn can_access(&self, other: &Self) -> bool {
+        refusal(self.package(), other).is_none()
+    }
+}

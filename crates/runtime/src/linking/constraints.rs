@@ -171,3 +171,14 @@ pub(crate) fn forget_dead(env: &Env<'_>) {
         !groups.is_empty()
     });
 }
+
+impl Class {
+    /// Imposes the constraints of resolving this class's member reference to one of `holder`, if they can be met.
+    pub fn agree_on_types(&self, index: u16, holder: &Self) -> bool {
+        let member = self.image().descriptor_of(index);
+        if !member.starts_with(b"(") {
+            return disagreement([member], self, holder).is_none();
+        }
+        disagreement(descriptor::parameters(member).chain([descriptor::return_type(member)]), self, holder).is_none()
+    }
+}

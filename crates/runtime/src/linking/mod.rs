@@ -4,6 +4,7 @@ mod access;
 pub(crate) mod constraints;
 mod dynamic;
 mod members;
+mod quiet;
 mod resolve;
 mod selection;
 pub mod slot;

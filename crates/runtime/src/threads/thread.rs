@@ -78,6 +78,8 @@ pub struct Thread {
     pub(super) overflow_limit: AtomicUsize,
     /// Whether it is making an `OutOfMemoryError`.
     pub(crate) is_out_of_memory: Cell<bool>,
+    /// Whether it is resolving ahead of the program, and so must run no Java code.
+    pub(crate) is_quiet: Cell<bool>,
     /// The classes whose supertypes it is loading, to detect circularity.
     pub(crate) deriving: RefCell<Vec<NameInLoader>>,
 }

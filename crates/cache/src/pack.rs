@@ -1,0 +1,167 @@
+//! A file of small records that are read one at a time.
+//!
+//! ```text
+//! header | entries, sorted by group and item | records
+//! ```
+//!
+//! Records are read, not mapped, so that a file cut short under a running VM is an error and not a fault.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::{Cache, Name, hash, hash_with};
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Header {
+    /// Of the entries, the two fields below and the file's name.
+    checksum: u64,
+    entry_count: u32,
+    note: u32,
+}
+
+impl Header {
+    fn new(name: Name, entries: &[Entry], note: u32) -> Self {
+        let checksum = hash_with(entries.as_bytes(), hash([name.1, note.into()].as_bytes()));
+        Self { checksum, entry_count: entries.len() as u32, note }
+    }
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Entry {
+    pub group: u64,
+    pub item: u32,
+    /// The writer's own.
+    pub tag: u32,
+    checksum: u64,
+    offset: u32,
+    length: u32,
+}
+
+#[derive(Default)]
+pub struct Pack {
+    file: Option<File>,
+    entries: Vec<Entry>,
+    /// The writer's own.
+    pub note: u32,
+}
+
+impl Pack {
+    /// Empty if the file is missing or damaged.
+    pub fn open(cache: &Cache, name: Name) -> Self {
+        let open = || {
+            let ((file, length), mut header) = (cache.file(name)?, Header::new_zeroed());
+            file.read_exact_at(header.as_mut_bytes(), 0).ok()?;
+            let count =
+                Some(header.entry_count as usize).filter(|count| count * size_of::<Entry>() <= length as usize)?;
+            let mut entries = Entry::new_vec_zeroed(count).ok()?;
+            file.read_exact_at(entries.as_mut_bytes(), size_of::<Header>() as u64).ok()?;
+            let is_intact = Header::new(name, &entries, header.note).checksum == header.checksum;
+            is_intact.then_some(Self { file: Some(file), entries, note: header.note })
+        };
+        open().unwrap_or_default()
+    }
+
+    pub fn exists(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn group(&self, group: u64) -> &[Entry] {
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.group < group)..];
+        &rest[..rest.iter().take_while(|entry| entry.group == group).count()]
+    }
+
+    pub fn find(&self, group: u64, item: u32) -> Option<&Entry> {
+        let position = self.entries.binary_search_by_key(&(group, item), |entry| (entry.group, entry.item));
+        Some(&self.entries[position.ok()?])
+    }
+
+    /// `None` if the record is damaged.
+    pub fn read(&self, entry: &Entry) -> Option<Vec<u8>> {
+        let mut record = vec![0; entry.length as usize];
+        self.file.as_ref()?.read_exact_at(&mut record, entry.offset.into()).ok()?;
+        (hash(&record) == entry.checksum).then_some(record)
+    }
+}
+
+/// The records of a pack to be, by group and item, each with its tag.
+#[derive(Default)]
+pub struct PackWriter(BTreeMap<(u64, u32), (u32, Vec<u8>)>);
+
+impl PackWriter {
+    pub fn insert(&mut self, group: u64, item: u32, tag: u32, record: Vec<u8>) {
+        self.0.insert((group, item), (tag, record));
+    }
+
+    pub fn contains(&self, group: u64, item: u32) -> bool {
+        self.0.contains_key(&(group, item))
+    }
+
+    pub fn publish(self, cache: &Cache, name: Name, note: u32) -> io::Result<()> {
+        let mut end = size_of::<Header>() + self.0.len() * size_of::<Entry>();
+        let describe = |(&(group, item), (tag, record)): (_, &(u32, Vec<u8>))| {
+            let offset = end as u32;
+            end += record.len();
+            Entry { group, item, tag: *tag, checksum: hash(record), offset, length: record.len() as u32 }
+        };
+        let entries: Vec<_> = self.0.iter().map(describe).collect();
+        u32::try_from(end).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        cache.publish(name, |file| {
+            let mut file = BufWriter::with_capacity(256 << 10, file);
+            file.write_all(Header::new(name, &entries, note).as_bytes())?;
+            file.write_all(entries.as_bytes())?;
+            self.0.values().try_for_each(|(_, record)| file.write_all(record))?;
+            file.flush()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Mode;
+    use crate::folder::tests::cache_in;
+
+    const NAME: Name = Name("pack", 1);
+
+    fn contents(pack: &Pack) -> Vec<(u64, u32, u32, Vec<u8>)> {
+        let read = |entry: &Entry| Some((entry.group, entry.item, entry.tag, pack.read(entry)?));
+        pack.entries().iter().filter_map(read).collect()
+    }
+
+    #[test]
+    fn damage_anywhere_loses_records_and_changes_none() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = cache_in(folder.path(), Mode::On, 1 << 20).unwrap();
+        let mut writer = PackWriter::default();
+        for (group, item, text) in [(9, 2, "last"), (4, 1, "first"), (9, 1, "middle")] {
+            writer.insert(group, item, item + 10, text.into());
+        }
+        writer.publish(&cache, NAME, 5).unwrap();
+        let pack = Pack::open(&cache, NAME);
+        assert_eq!((pack.note, pack.group(9).len(), pack.group(5).len()), (5, 2, 0));
+        assert_eq!(pack.read(pack.find(9, 1).unwrap()).unwrap(), b"middle");
+
+        let intact = contents(&pack);
+        let path = std::fs::read_dir(folder.path().join("cache")).unwrap().next().unwrap().unwrap().path();
+        let bytes = std::fs::read(&path).unwrap();
+        for position in 0..bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[position] ^= 0x40;
+            for damaged in [&flipped[..], &bytes[..position]] {
+                std::fs::write(&path, damaged).unwrap();
+                let left = contents(&Pack::open(&cache, NAME));
+                assert!(left.len() < intact.len() && left.iter().all(|record| intact.contains(record)), "{position}");
+            }
+        }
+    }
+}

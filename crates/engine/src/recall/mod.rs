@@ -1,0 +1,154 @@
+//! What a program's earlier runs have left in the cache: profiles and optimised code, by the keys of their classes.
+
+mod saving;
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use hashbrown::HashMap;
+use ijen_cache::{Cache, Name, Pack, hash_with};
+use ijen_jit::Features;
+use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
+use parking_lot::{Mutex, RwLock};
+pub use saving::{finish, save_if_due};
+
+use crate::optimizing::{self, Refusal, Task};
+use crate::profile::StoredProfile;
+use crate::tiering;
+
+/// Code that has been refused this often is as good as absent.
+const MAX_ATTEMPTS: u32 = 12;
+
+/// A record's group is its class's key. Its item is its method's position, then one of these or a loop's bci plus 2.
+const PROFILE: u32 = 0;
+const ENTRY: u32 = 1;
+
+type Address = (u64, u32);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Refused(u32),
+    /// Installed, or being installed, or given up.
+    Settled,
+}
+
+struct Store {
+    cache: Cache,
+    name: Name,
+    opened: Instant,
+    pack: RwLock<Pack>,
+    uses: Mutex<HashMap<Address, Use>>,
+    /// The code that has come or gone since the pack was written.
+    news: Mutex<HashMap<Address, Option<Vec<u8>>>>,
+}
+
+static STORE: OnceLock<Store> = OnceLock::new();
+
+fn address(method: &Method, kind: u32) -> Option<Address> {
+    let key = method.class().key();
+    (key.is_lasting() && kind <= 0xFFFF).then_some((key.0, u32::from(method.position()) << 16 | kind))
+}
+
+fn code_address(task: Task) -> Option<Address> {
+    address(task.method, task.osr_bci.map_or(ENTRY, |bci| bci + 2))
+}
+
+impl Store {
+    fn read(&self, (group, item): Address) -> Option<Vec<u8>> {
+        let pack = self.pack.read();
+        pack.read(pack.find(group, item)?)
+    }
+}
+
+pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
+    let options = &vm().options;
+    // Code that was made or checked under other rules must not mix with the rest.
+    let is_ordinary = options.tiers == Tiers::Optimizing
+        && !options.compile_at_once
+        && options.compile_commands.is_empty()
+        && options.verification != Verification::None;
+    if !is_ordinary {
+        return;
+    }
+    let name = Name("code", hash_with(format!("{:?}", Features::of_this_processor()).as_bytes(), program));
+    let pack = RwLock::new(Pack::open(&cache, name));
+    STORE.get_or_init(|| Store {
+        cache,
+        name,
+        opened: Instant::now(),
+        pack,
+        uses: Mutex::default(),
+        news: Mutex::default(),
+    });
+    Class::all(env).into_iter().filter(|class| class.state() >= ClassState::Linked).for_each(prepare);
+}
+
+pub fn is_open() -> bool {
+    STORE.get().is_some()
+}
+
+/// Whether there is code to save.
+pub fn has_news() -> bool {
+    STORE.get().is_some_and(|store| !store.news.lock().is_empty())
+}
+
+/// Makes the methods that were warm before come to the engine's notice at once.
+pub fn prepare(class: &'static Class) {
+    let Some(store) = STORE.get() else { return };
+    for entry in store.pack.read().group(class.key().0) {
+        let countdown = if entry.item & 0xFFFF == ENTRY { 0 } else { tiering::BASELINE_AGAIN_AFTER };
+        class.methods()[entry.item as usize >> 16].countdown.fetch_min(countdown, Relaxed);
+    }
+}
+
+pub fn profile_of(method: &Method) -> Option<StoredProfile> {
+    borsh::from_slice(&STORE.get()?.read(address(method, PROFILE)?)?).ok()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recalled {
+    Installed,
+    /// There is code that cannot be used yet, and has been refused so many times.
+    Later(u32),
+    Nothing,
+}
+
+/// Installs the code that an earlier run compiled, if there is any.
+pub fn code_for(env: &mut Env<'_>, task: Task) -> Recalled {
+    let Some((store, address)) = STORE.get().zip(code_address(task)) else { return Recalled::Nothing };
+    if store.pack.read().find(address.0, address.1).is_none() {
+        return Recalled::Nothing;
+    }
+    let Use::Refused(refusals) = store.uses.lock().insert(address, Use::Settled).unwrap_or(Use::Refused(0)) else {
+        return Recalled::Nothing;
+    };
+    match store.read(address).map_or(Err(Refusal::Stale), |record| optimizing::restore(env, task, &record)) {
+        Ok(()) => Recalled::Installed,
+        Err(Refusal::NotYet) if refusals < MAX_ATTEMPTS => {
+            store.uses.lock().insert(address, Use::Refused(refusals + 1));
+            Recalled::Later(refusals + 1)
+        }
+        Err(Refusal::NoRoom) => Recalled::Nothing,
+        Err(Refusal::NotYet | Refusal::Stale) => {
+            forget(task);
+            Recalled::Nothing
+        }
+    }
+}
+
+fn report(task: Task, record: Option<Vec<u8>>) {
+    if let Some((store, address)) = STORE.get().zip(code_address(task)) {
+        store.uses.lock().insert(address, Use::Settled);
+        store.news.lock().insert(address, record);
+    }
+}
+
+pub fn keep(task: Task, record: Vec<u8>) {
+    report(task, Some(record));
+}
+
+/// The code has proved wrong.
+pub fn forget(task: Task) {
+    report(task, None);
+}

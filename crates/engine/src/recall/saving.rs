@@ -1,0 +1,123 @@
+//! Writing what this run has learned, and compiling what it shows would pay in the next.
+
+use std::time::{Duration, Instant};
+
+use hashbrown::HashSet;
+use ijen_cache::{Pack, PackWriter};
+use ijen_runtime::{Class, Env};
+use parking_lot::Mutex;
+
+use super::{PROFILE, STORE, Store, address, code_address};
+use crate::method_data::{self, MethodData};
+use crate::optimizing::{self, Task};
+
+/// A record goes once its class has not been loaded by this many of the runs that wrote the pack.
+const MAX_AGE: u32 = 12;
+/// Counts alone are written this many times in a row. If no code comes of them by then, none will.
+const MAX_IDLE_SAVES: u32 = 2;
+/// Steps of baseline code in one run, below which finding and installing code costs about what it saves.
+const MIN_STEPS: u64 = 600;
+/// What a step of baseline code takes more than one of optimised code.
+const STEP_SAVING: Duration = Duration::from_nanos(4);
+/// A method whose code has been made for this many runs is not one that more compiling helps.
+const MAX_COMPILATIONS: u8 = 4;
+const FIRST_SAVE_AFTER: Duration = Duration::from_secs(10);
+
+impl Store {
+    fn has_code(&self, task: Task) -> bool {
+        code_address(task).is_some_and(|(group, item)| match self.news.lock().get(&(group, item)) {
+            Some(news) => news.is_some(),
+            None => self.pack.read().find(group, item).is_some(),
+        })
+    }
+
+    /// The methods that are worth optimising for the next run, the best first, and the time that it would save.
+    fn nominees(&self, env: &Env<'_>) -> (Vec<Task>, Duration) {
+        let mut nominees = Vec::new();
+        for method in method_data::warm_methods(env).into_iter().filter(|method| method.class().key().is_lasting()) {
+            let (data, task) = (MethodData::of(method), Task { method, osr_bci: None });
+            let Some(profile) = data.existing_profile() else { continue };
+            let steps = profile.steps_in_this_run();
+            let is_promising = profile.compilations() < MAX_COMPILATIONS && data.optimized.is_compilable();
+            if steps >= MIN_STEPS && profile.invocations() > 1 && is_promising && !self.has_code(task) {
+                nominees.push((
+                    task,
+                    steps,
+                    steps * 1000 / (100 + method.code().map_or(0, |it| it.bytecode().len())) as u64,
+                ));
+            }
+        }
+        nominees.sort_unstable_by_key(|nominee| std::cmp::Reverse(nominee.2));
+        let steps: u64 = nominees.iter().map(|nominee| nominee.1).sum();
+        (nominees.into_iter().map(|nominee| nominee.0).collect(), STEP_SAVING * steps.min(u32::MAX.into()) as u32)
+    }
+
+    fn save(&self, env: &mut Env<'_>) {
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = env.blocked(|| ONE_AT_A_TIME.lock());
+        let news = std::mem::take(&mut *self.news.lock());
+        let mut writer = PackWriter::default();
+        for method in method_data::warm_methods(env) {
+            let profile = MethodData::of(method).existing_profile();
+            if let Some(((group, item), profile)) = address(method, PROFILE).zip(profile) {
+                let was_compiled = code_address(Task { method, osr_bci: None })
+                    .is_some_and(|it| matches!(news.get(&it), Some(Some(_))));
+                let record =
+                    borsh::to_vec(&profile.to_stored(env, was_compiled)).expect("a vector takes any number of bytes");
+                writer.insert(group, item, 0, record);
+            }
+        }
+        let loaded: HashSet<_> = Class::all(env).into_iter().map(|class| class.key().0).collect();
+        env.blocked(|| {
+            let pack = self.pack.read();
+            for entry in pack.entries() {
+                let age = if loaded.contains(&entry.group) { 0 } else { entry.tag + 1 };
+                let is_superseded =
+                    news.contains_key(&(entry.group, entry.item)) || writer.contains(entry.group, entry.item);
+                if let Some(record) = (age <= MAX_AGE && !is_superseded).then(|| pack.read(entry)).flatten() {
+                    writer.insert(entry.group, entry.item, age, record);
+                }
+            }
+            let idle_saves = if news.is_empty() { pack.note + 1 } else { 0 };
+            drop(pack);
+            for ((group, item), record) in news {
+                record.into_iter().for_each(|record| writer.insert(group, item, 0, record));
+            }
+            if writer.publish(&self.cache, self.name, idle_saves).is_ok() {
+                let written = Pack::open(&self.cache, self.name);
+                *self.pack.write() = written;
+            }
+        });
+    }
+}
+
+/// For a program that runs long. The time between saves grows with the time that it has run.
+pub fn save_if_due(env: &mut Env<'_>) {
+    static LATEST: Mutex<Duration> = Mutex::new(Duration::ZERO);
+    let Some(store) = STORE.get() else { return };
+    let (now, latest) = (store.opened.elapsed(), *LATEST.lock());
+    if now > latest + latest / 2 + FIRST_SAVE_AFTER && !store.news.lock().is_empty() {
+        *LATEST.lock() = now;
+        store.save(env);
+    }
+}
+
+/// A program that has run before is likely to again, so it gives a share of its time to compiling for that.
+pub fn finish(env: &mut Env<'_>) {
+    let Some(store) = STORE.get() else { return };
+    let (elapsed, (nominees, saving)) = (store.opened.elapsed(), store.nominees(env));
+    let (has_run_before, idle_saves) = {
+        let pack = store.pack.read();
+        (pack.exists(), pack.note)
+    };
+    let will_compile = has_run_before && saving > elapsed / 100;
+    let has_news = will_compile || idle_saves < MAX_IDLE_SAVES || !store.news.lock().is_empty();
+    if !has_news || !store.cache.is_writable() {
+        return;
+    }
+    if will_compile {
+        let budget = (elapsed / 2).clamp(Duration::from_millis(50), Duration::from_secs(2));
+        optimizing::compile_for_later(env, nominees, Instant::now() + budget);
+    }
+    store.save(env);
+}
