@@ -32,7 +32,7 @@ impl Inferrer<'_, '_> {
             self.bci = next;
         }
         ensure!(code.max_stack() > 0 || code.handlers().len() == 0, "Stack size too large");
-        for handler in code.handlers() {
+        for handler in code.handlers().rev() {
             self.bci = handler.target;
             let is_range = self.starts.contains(handler.start) && self.starts.is_end(handler.end);
             ensure!(is_range, Format: "Illegal exception table range");

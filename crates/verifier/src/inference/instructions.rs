@@ -212,14 +212,20 @@ impl Inferrer<'_, '_> {
 
     fn put(&mut self, index: u16, is_static: bool) -> Checked {
         let field = self.symbol(index, Sort::Field)?;
-        let value = self.pop(field.result)?;
+        // HotSpot lets a constructor store `this` early too, as well as store into it.
+        let pop = |this: &mut Self, expected: Type| {
+            let is_early = |top: &mut Type| {
+                *top == Type::UNINITIALIZED_THIS
+                    && expected.is_object()
+                    && !is_static
+                    && this.class.is_own_field(index, &field)
+            };
+            if this.state.frame.stack.pop_if(is_early).is_some() { Ok(this.class.current) } else { this.pop(expected) }
+        };
+        let value = pop(self, field.result)?;
         if !is_static {
-            let stack = &mut self.state.frame.stack;
-            if stack.pop_if(|top| *top == Type::UNINITIALIZED_THIS && self.class.is_own_field(index, &field)).is_none()
-            {
-                let receiver = self.pop_object()?;
-                self.check_field_receiver(index, &field, receiver)?;
-            }
+            let receiver = pop(self, Type::OBJECT)?;
+            self.check_field_receiver(index, &field, receiver)?;
         }
         self.expect(value, field.result, "Bad type in putfield/putstatic")
     }

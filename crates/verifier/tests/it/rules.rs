@@ -1,5 +1,6 @@
 //! Each rule, under both verifiers.
 
+use ijen_classfile::AccessFlags;
 use ijen_classfile::builder::ClassBuilder;
 use ijen_classfile::bytecode::Opcode::*;
 use ijen_classfile::bytecode::Writer;
@@ -103,6 +104,15 @@ fn construction_and_protected_members() {
             "<init>()V",
             plain!(|code, class| {
                 code.ops(&[Aload0, Aload0, Iconst0]).op_u16(Putfield, class.field_ref("T", "own", "I"));
+                construct(code, class, "p/Base").op(Return)
+            }),
+        ),
+        (
+            "this stored early",
+            "<init>()V",
+            plain!(|code, class| {
+                class.field(AccessFlags::PRIVATE, "me", "LT;", &[]);
+                code.ops(&[Aload0, Dup, Dup]).op_u16(Putfield, class.field_ref("T", "me", "LT;"));
                 construct(code, class, "p/Base").op(Return)
             }),
         ),
