@@ -194,3 +194,33 @@ fn padding() {
         assert_eq!(found.iter().map(Instruction::len).sum::<usize>(), length as usize);
     }
 }
+
+#[test]
+fn a_memory_access_is_stepped_over_exactly() {
+    let places =
+        [Mem::at(Rax, 0), Mem::at(R13, 0), Mem::at(R12, 500), Mem::indexed(Rdx, R9, 3, 8), Mem::scaled(Rsi, 3, 4)];
+    for place in places {
+        let mut a = Assembler::new();
+        for width in [W8, W16, W32, W64] {
+            a.mov(width, place, R10);
+            a.mov(width, place, 7);
+            a.add(width, R11, place);
+            a.cmp(width, place, 100);
+            a.lock().cmpxchg(width, place, Rcx);
+        }
+        a.cmp(W16, place, 1000);
+        a.cmp(W64, place, 1000);
+        a.mov(W32, R9, place);
+        a.movzx(Rbx, W8, place);
+        a.float(FloatOp::Add, Double, Xmm(9), place);
+        a.float_avx(FloatOp::Add, Double, Xmm(1), Xmm(2), place);
+        let (code, mut loaded) = (a.finish(), Vec::new());
+        for instruction in Decoder::new(64, &code, 0) {
+            let bytes = &code[instruction.ip() as usize..][..instruction.len()];
+            let access = MemoryAccess::decode(|at| bytes[at]);
+            assert_eq!(access.length, bytes.len(), "{bytes:02x?}");
+            loaded.extend(access.loaded);
+        }
+        assert_eq!(loaded, [R9, Rbx]);
+    }
+}

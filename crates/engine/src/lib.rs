@@ -4,6 +4,7 @@
 //! A routine either returns or hands back a [`transfer::Transfer`], which is how exceptions, on-stack replacement and
 //! deoptimisation all change frames.
 
+mod eviction;
 mod leaves;
 mod method_data;
 mod optimizing;

@@ -2,14 +2,15 @@
 
 use std::sync::OnceLock;
 
+use hashbrown::HashSet;
 use ijen_runtime::execution::code::Code;
-use ijen_runtime::{Class, Env, Method};
+use ijen_runtime::{Class, Env, Method, World};
 use parking_lot::Mutex;
 
 use crate::optimizing::MethodCompilations;
 use crate::profile::Profile;
 use crate::recall;
-use crate::tiering::LoopWatch;
+use crate::tiering::{self, LoopWatch};
 
 /// Those that have a [`MethodData`].
 static WARM_METHODS: Mutex<Vec<&'static Method>> = Mutex::new(Vec::new());
@@ -17,8 +18,7 @@ static WARM_METHODS: Mutex<Vec<&'static Method>> = Mutex::new(Vec::new());
 pub struct MethodData {
     method: &'static Method,
     profile: OnceLock<Profile>,
-    /// `None` inside if the method cannot be compiled.
-    pub baseline: OnceLock<Option<&'static Code>>,
+    pub baseline: Mutex<Option<&'static Code>>,
     pub loop_watch: LoopWatch,
     pub optimized: MethodCompilations,
 }
@@ -36,7 +36,7 @@ impl MethodData {
             Box::new(Self {
                 method,
                 profile: OnceLock::new(),
-                baseline: OnceLock::new(),
+                baseline: Mutex::new(None),
                 loop_watch: LoopWatch::default(),
                 optimized: MethodCompilations::default(),
             })
@@ -62,7 +62,7 @@ impl MethodData {
     }
 
     pub fn baseline_code(&self) -> Option<&'static Code> {
-        self.baseline.get().copied().flatten()
+        *self.baseline.lock()
     }
 }
 
@@ -85,5 +85,17 @@ pub fn forget_unloaded(classes: &[&'static Class]) {
         warm.iter()
             .filter_map(|method| MethodData::existing(method)?.existing_profile())
             .for_each(Profile::forget_unloaded);
+    }
+}
+
+/// Frees all baseline code but that which starts at one of `running`.
+pub fn evict_baseline(_: &World, running: &HashSet<usize>) {
+    for &method in WARM_METHODS.lock().iter() {
+        let is_idle = |code: &mut &Code| !running.contains(&code.start());
+        if let Some(code) = MethodData::existing(method).and_then(|data| data.baseline.lock().take_if(is_idle)) {
+            tiering::forget_baseline(method, code);
+            // SAFETY: no frame is in it, and the method no longer leads there.
+            unsafe { code.free() };
+        }
     }
 }

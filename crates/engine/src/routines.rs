@@ -1,5 +1,7 @@
 //! The Rust side of the stubs that generated code calls.
 
+use std::ops::ControlFlow;
+
 use ijen_abi::ObjRef;
 use ijen_abi::address::NO_CLASS;
 use ijen_asm::Reg;
@@ -107,6 +109,16 @@ fn current_instruction(env: &Env<'_>) -> (Frame, Activation, Instruction<'static
     (frame, activation, bytecode::decode(code.bytecode(), activation.bci).0)
 }
 
+/// What the innermost activation's virtual call has resolved to. A vtable has only the method that was selected.
+fn called_method(env: &Env<'_>) -> Option<&'static Method> {
+    let Activation { method, bci } = env.frames().for_each_activation(ControlFlow::Break)?;
+    let (Instruction::Invoke(InvokeKind::Virtual, index), _) = bytecode::decode(method.code()?.bytecode(), bci) else {
+        return None;
+    };
+    let reference = method.class().image().member_ref(index);
+    method.class().resolved_class(reference.class_index)?.find_method(&reference.key())
+}
+
 fn set_register(frame: &Frame, register: Reg, bits: u64) {
     // SAFETY: the stub has saved the register there, and restores it on return.
     unsafe { *frame.saved_register(register as u8) = bits };
@@ -123,14 +135,27 @@ routines! {
         env.poll();
         let frame = Frame::top(env);
         let end = |activation: Activation| frame.at::<u8>(stack_top(activation.method.frame_slots())) as usize;
-        env.thread().would_overflow(frame.unoptimized().map_or(frame.exit, end)).then(|| {
-            let thrown = env.throw_stack_overflow();
-            unwind::unwind_from_caller(env, thrown)
-        })
+        let thrown = if env.thread().would_overflow(frame.unoptimized().map_or(frame.exit, end)) {
+            env.throw_stack_overflow()
+        } else {
+            env.thread().take_fault().then(|| env.throw_memory_fault())?
+        };
+        Some(unwind::unwind_from_caller(env, thrown))
     }
 
-    fn poll(env) {
+    fn poll(env) -> Result<()> {
         env.poll();
+        if !env.thread().has_faulted() {
+            return Ok(());
+        }
+        let frame = Frame::top(env);
+        if frame.unoptimized().is_none() {
+            // Optimised code cannot throw here. The interpreter will, at its next poll.
+            optimizing::abandon(env, frame.code);
+            return Ok(());
+        }
+        env.thread().take_fault();
+        Err(env.throw_memory_fault())
     }
 
     fn hot_entry(env) -> Option<Transfer> {
@@ -270,7 +295,8 @@ routines! {
     /// A call of `method` on `receiver` has nothing to run.
     fn throw_selection_error(env, receiver: Obj<'_>, method: &'static Method) -> ijen_runtime::Thrown {
         let class = receiver.class(env);
-        class.select(method).err().unwrap_or(SelectionError::Abstract(None)).throw(env, class, method)
+        let error = class.select(method).err().unwrap_or(SelectionError::Abstract(Some(method)));
+        error.throw(env, class, called_method(env).filter(|called| called.key() == method.key()).unwrap_or(method))
     }
 
     /// The receiver of the current call lacks an interface that it must have.

@@ -1,12 +1,13 @@
-//! Faults: those of generated code on null become exceptions, and any other ends the process with a report.
+//! Faults: those on null and past the end of a mapped file become exceptions. Any other ends the process with a report.
 
 use std::fmt::Write;
 
 use ijen_abi::Stub;
-use ijen_abi::address::NULL_GUARD;
+use ijen_abi::address::{HEAP, NULL_GUARD};
 use ijen_classfile::mutf8;
 use ijen_runtime::execution::code::{Code, CodeKind};
 use ijen_runtime::execution::{Activation, Frame};
+use ijen_runtime::memory::faults;
 use ijen_runtime::{Env, Thread};
 
 use crate::optimizing;
@@ -48,7 +49,26 @@ extern "C" fn on_fault(signal: i32, info: &libc::siginfo_t, context: &mut Contex
             return context.jump(target);
         }
     }
-    crash(signal, address, context);
+    let is_past_file = signal == libc::SIGBUS && info.si_code == libc::BUS_ADRERR && address >= HEAP.end;
+    if !(is_past_file && survive_file_fault(context)) {
+        crash(signal, address, context);
+    }
+}
+
+/// As in HotSpot, generated code skips the access, and the thread's next poll throws `InternalError`.
+fn survive_file_fault(context: &mut Context) -> bool {
+    if let Some((pc, sp)) = faults::recovery() {
+        context.unwind_to(pc, sp);
+        return true;
+    }
+    // Only these inline the accesses of `Unsafe`.
+    let code =
+        Code::containing(context.pc()).filter(|code| matches!(code.kind, CodeKind::Optimized(_) | CodeKind::Stubs));
+    let Some(thread) = code.and(Thread::current()) else { return false };
+    // SAFETY: generated code reaches memory outside the VM's own through ModRM operands alone.
+    unsafe { context.skip_memory_access() };
+    thread.note_fault();
+    true
 }
 
 fn print(text: &str) {

@@ -13,7 +13,7 @@ use crate::method_data::MethodData;
 use crate::optimizing::{self, Task};
 use crate::recall::{self, Recalled};
 use crate::transfer::Transfer;
-use crate::x64;
+use crate::{eviction, x64};
 
 /// What a call takes off the countdown. A loop trip takes one.
 pub const CALL_WEIGHT: i32 = 4;
@@ -84,7 +84,12 @@ fn baseline_code(method: &'static Method) -> Option<&'static Code> {
         method.replace_entry(x64::interpreter().entry, code.start());
         Some(code)
     };
-    let code = may_compile(method).then(|| *MethodData::of(method).baseline.get_or_init(compile)).flatten();
+    let code = may_compile(method).then(|| {
+        let mut code = MethodData::of(method).baseline.lock();
+        *code = code.or_else(compile);
+        *code
+    });
+    let code = code.flatten();
     if code.is_none() {
         method.countdown.store(NEVER, Relaxed);
     }
@@ -98,6 +103,12 @@ pub fn fall_back(method: &'static Method) {
     method.set_entry(baseline.map_or(x64::interpreter().entry, Code::start));
 }
 
+/// Sends the calls that go to `code` back to the interpreter.
+pub fn forget_baseline(method: &Method, code: &Code) {
+    method.countdown.store(BASELINE_AFTER, Relaxed);
+    method.replace_entry(code.start(), x64::interpreter().entry);
+}
+
 /// Returns whether the optimiser is in use.
 fn restart_countdown(method: &Method) -> bool {
     let is_optimizing = vm().options.tiers == Tiers::Optimizing;
@@ -109,6 +120,7 @@ fn restart_countdown(method: &Method) -> bool {
 pub fn on_entry(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
     let method = frame.unoptimized()?.method;
     let options = &vm().options;
+    eviction::make_room(env);
     let is_interpreted = matches!(frame.code.kind, CodeKind::Interpreter);
     match recall::code_for(env, Task { method, osr_bci: None }) {
         Recalled::Installed => return Some(Transfer::call_again(frame, method)),
@@ -122,11 +134,11 @@ pub fn on_entry(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
         Recalled::Nothing => {}
     }
     let running = if is_interpreted {
-        let code = baseline_code(method)?;
+        let start = baseline_code(method)?.start();
         if options.compile_at_once && options.tiers == Tiers::Optimizing {
             optimizing::request(env, method, None);
         }
-        if method.entry() != code.start() && Code::containing(method.entry()).is_some_and(is_shortcut) {
+        if method.entry() != start && Code::containing(method.entry()).is_some_and(is_shortcut) {
             restart_countdown(method);
             return None;
         }
@@ -147,6 +159,7 @@ fn is_shortcut(code: &Code) -> bool {
 /// The top frame is at a loop header, and its countdown has run out or it is interpreted and need not be.
 pub fn on_loop(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
     let Activation { method, bci } = frame.unoptimized()?;
+    eviction::make_room(env);
     if let CodeKind::Interpreter = frame.code.kind {
         return Some(Transfer::into_baseline_loop(frame, baseline_code(method)?, bci));
     }

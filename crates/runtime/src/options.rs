@@ -59,6 +59,8 @@ pub struct Options {
     pub initial_heap: Option<usize>,
     /// `-XX:MaxMetaspaceSize`.
     pub max_metaspace: Option<usize>,
+    /// `-XX:ReservedCodeCacheSize`.
+    pub max_code: Option<usize>,
     /// `-Xss`.
     pub stack_size: Option<usize>,
     pub tiers: Tiers,

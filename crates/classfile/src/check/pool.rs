@@ -71,8 +71,8 @@ impl Checker<'_> {
             tag::DYNAMIC | tag::INVOKE_DYNAMIC => {
                 link(2, tag::NAME_AND_TYPE)?;
                 let bootstrap = image.item(index, 0);
-                ensure!(image.bootstrap_method_count() > 0, "Missing BootstrapMethods attribute");
-                ensure!(bootstrap < image.bootstrap_method_count(), "Bootstrap method index {bootstrap} is too large");
+                ensure!(image.attribute(b"BootstrapMethods").is_some(), "Missing BootstrapMethods attribute");
+                ensure!(bootstrap < image.bootstrap_method_count(), "Short length on BootstrapMethods");
             }
             _ => {}
         }

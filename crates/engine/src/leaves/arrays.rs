@@ -1,6 +1,6 @@
 //! Comparing, hashing and filling primitive arrays.
 
-use ijen_runtime::memory::Primitive;
+use ijen_runtime::memory::{Primitive, faults};
 
 use super::arguments::{Array, Object, span};
 
@@ -40,8 +40,11 @@ leaves! {
             // SAFETY: the method's callers vouch for both ranges, as those of `Unsafe` do.
             (start != 0).then(|| unsafe { std::slice::from_raw_parts(start as *const u8, size) })
         });
+        let (a, b) = (a?, b?);
+        // SAFETY: the comparison owns nothing.
+        let difference = unsafe { faults::attempt(|| first_difference(a, b)) }?;
         // Without a difference, the result is the complement of how many elements are left unchecked.
-        Some(first_difference(a?, b?).map_or(!0, |position| (position >> shift) as i32))
+        Some(difference.map_or(!0, |position| (position >> shift) as i32))
     }
 
     fn hash(array: Object, start: i32, length: i32, initial: i32, array_type: u8) -> Option<i32> {

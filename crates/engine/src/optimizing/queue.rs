@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::io::Write;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use ijen_classfile::mutf8;
@@ -57,6 +57,8 @@ struct Queue {
     for_later: Vec<Task>,
     /// The threads that are working through that.
     busy_for_later: usize,
+    /// Whether the thread has started.
+    is_served: bool,
 }
 
 impl Queue {
@@ -65,8 +67,13 @@ impl Queue {
     }
 }
 
-static QUEUE: Mutex<Queue> =
-    Mutex::new(Queue { waiting: Vec::new(), current: None, for_later: Vec::new(), busy_for_later: 0 });
+static QUEUE: Mutex<Queue> = Mutex::new(Queue {
+    waiting: Vec::new(),
+    current: None,
+    for_later: Vec::new(),
+    busy_for_later: 0,
+    is_served: false,
+});
 static ADDED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
 
@@ -81,11 +88,12 @@ fn spawn(work: fn(&'static Thread)) -> std::io::Result<()> {
 }
 
 pub fn add(env: &mut Env<'_>, task: Task) {
-    static START: Once = Once::new();
-    START.call_once(|| {
-        spawn(serve).unwrap_or_else(|error| ijen_runtime::fatal(format_args!("cannot start the compiler: {error}")));
-    });
     let mut queue = QUEUE.lock();
+    queue.is_served = queue.is_served || spawn(serve).is_ok();
+    if !queue.is_served {
+        // The process has run out of threads. Baseline code goes on, and will ask again.
+        return;
+    }
     if let Some((_, heat)) = queue.waiting.iter_mut().find(|entry| entry.0 == task) {
         *heat += 1;
     } else if queue.current != Some(task) {

@@ -13,6 +13,7 @@ use hashbrown::{HashMap, HashSet};
 use ijen_abi::ObjRef;
 use ijen_jit::ObjectId;
 use ijen_runtime::classes::ClassKey;
+use ijen_runtime::execution::code::Code;
 use ijen_runtime::{Class, Env, Loader, Method, Obj, Raw, World, vm};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -148,7 +149,7 @@ impl Registry {
 }
 
 /// The start of each piece of code that has a frame.
-fn running_code(world: &World) -> HashSet<usize> {
+pub fn running_code(world: &World) -> HashSet<usize> {
     world.threads().flat_map(|thread| world.frames(thread)).map(|frame| frame.code.start()).collect()
 }
 
@@ -203,6 +204,22 @@ pub fn call_site_changed(env: &mut Env<'_>, site: Obj<'_>) {
     invalidate(env, Setback::Recurring, format_args!("a call site has changed"), |env, registry| {
         registry.relying_on(site.raw(env))
     });
+}
+
+/// Makes the current thread, which is in `code`, deoptimise as it goes on.
+pub fn abandon(env: &mut Env<'_>, code: &'static Code) {
+    invalidate(env, Setback::Recurring, format_args!("a memory access has faulted"), |_, _| {
+        Some(Installed(code)).filter(|code| !code.is_invalid.load(Relaxed)).into_iter().collect()
+    });
+}
+
+/// Frees all code but that which starts at one of `running`.
+pub fn evict(env: &Env<'_>, world: &World, running: &HashSet<usize>) {
+    let mut registry = lock(env);
+    for code in registry.all.clone().into_iter().filter(|code| !running.contains(&code.start)) {
+        registry.retire(code, Setback::Blameless, format_args!("the code space is full"));
+    }
+    registry.sweep(world);
 }
 
 /// No read is hoisted across a call, so only a thread's innermost frame can hold one.

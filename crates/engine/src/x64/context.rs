@@ -1,7 +1,11 @@
 //! The registers of a thread that a signal has interrupted.
 
+use ijen_asm::MemoryAccess;
 use ijen_runtime::execution::frame::BYTECODE;
-use libc::{REG_R14, REG_RBP, REG_RIP, REG_RSP};
+use libc::{REG_R8, REG_R14, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP};
+
+/// Where the kernel keeps the first eight registers, by their number. The others follow in order from `REG_R8`.
+const LOW_REGISTERS: [i32; 8] = [REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI];
 
 #[repr(transparent)]
 pub struct Context(libc::ucontext_t);
@@ -25,6 +29,24 @@ impl Context {
 
     pub fn jump(&mut self, target: usize) {
         self.set(REG_RIP, target);
+    }
+
+    pub fn unwind_to(&mut self, pc: usize, sp: usize) {
+        self.set(REG_RSP, sp);
+        self.jump(pc);
+    }
+
+    /// A load gives zero, which is in whatever range the compiler has assumed for it.
+    ///
+    /// # Safety
+    /// The interrupted instruction must have a ModRM memory operand.
+    pub unsafe fn skip_memory_access(&mut self) {
+        // SAFETY: only bytes of the instruction are read.
+        let access = MemoryAccess::decode(|at| unsafe { *((self.pc() + at) as *const u8) });
+        if let Some(register) = access.loaded {
+            self.set(LOW_REGISTERS.get(register as usize).copied().unwrap_or(REG_R8 + register as i32 - 8), 0);
+        }
+        self.jump(self.pc() + access.length);
     }
 
     /// Goes on as if the interrupted instruction had been a call of `target`, which must not return.

@@ -237,6 +237,7 @@ impl Reader<'_, '_> {
                 self.set_property("sun.nio.MaxDirectMemorySize".as_ref(), bytes.to_string().as_ref());
             }
             ("MaxMetaspaceSize", Value::Integer(bytes)) => self.options.max_metaspace = bytes.try_into().ok(),
+            ("ReservedCodeCacheSize", Value::Integer(bytes @ 1..)) => self.options.max_code = bytes.try_into().ok(),
             ("TieredStopAtLevel", Value::Integer(level @ 0..=4)) => self.stop_level = level,
             ("TieredStopAtLevel" | "MaxDirectMemorySize", _) => {
                 return refuse(format!("Improperly specified VM option '{flag}'"));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ijen_abi::ObjRef;
 use ijen_abi::object::ARRAY_ELEMENTS;
 use ijen_abi::records::ShapeKind;
+use ijen_runtime::memory::faults;
 use ijen_runtime::{Class, Env, Exception, Field, Loader, Obj, Result, Thread, vm};
 
 use super::binding::{Unused, natives, nothing};
@@ -171,9 +172,11 @@ fn free(_: Unused, address: i64) {
     unsafe { libc::free(address as *mut _) }
 }
 
-fn set_memory(env: &mut Env<'_>, _: Unused, base: Base<'_>, offset: i64, bytes: i64, value: i8) {
+fn set_memory(env: &mut Env<'_>, _: Unused, base: Base<'_>, offset: i64, bytes: i64, value: i8) -> Result<()> {
+    let start = address::<u8>(env, base, offset);
     // SAFETY: see the module's comment.
-    unsafe { address::<u8>(env, base, offset).write_bytes(value as u8, bytes as usize) }
+    unsafe { faults::attempt(|| start.write_bytes(value as u8, bytes as usize)) }
+        .ok_or_else(|| env.throw_memory_fault())
 }
 
 fn copy_memory(
@@ -184,9 +187,10 @@ fn copy_memory(
     to: Base<'_>,
     to_offset: i64,
     bytes: i64,
-) {
+) -> Result<()> {
+    let (from, to) = (address::<u8>(env, from, from_offset), address::<u8>(env, to, to_offset));
     // SAFETY: see the module's comment.
-    unsafe { address::<u8>(env, to, to_offset).copy_from(address(env, from, from_offset), bytes as usize) }
+    unsafe { faults::attempt(|| to.copy_from(from, bytes as usize)) }.ok_or_else(|| env.throw_memory_fault())
 }
 
 #[allow(clippy::too_many_arguments)]
@@ -199,10 +203,15 @@ fn copy_swapped(
     to_offset: i64,
     bytes: i64,
     element_size: i64,
-) {
-    copy_memory(env, this, from, from_offset, to, to_offset, bytes);
+) -> Result<()> {
+    copy_memory(env, this, from, from_offset, to, to_offset, bytes)?;
+    let start = address::<u8>(env, to, to_offset);
     // SAFETY: see the module's comment.
-    let copy = unsafe { std::slice::from_raw_parts_mut(address::<u8>(env, to, to_offset), bytes as usize) };
+    unsafe { faults::attempt(|| swap_bytes(std::slice::from_raw_parts_mut(start, bytes as usize), element_size)) }
+        .ok_or_else(|| env.throw_memory_fault())
+}
+
+fn swap_bytes(copy: &mut [u8], element_size: i64) {
     match element_size {
         2 => copy.as_chunks_mut::<2>().0.iter_mut().for_each(|element| element.reverse()),
         4 => copy.as_chunks_mut::<4>().0.iter_mut().for_each(|element| element.reverse()),

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use ijen_abi::records::{MethodRecord, VTABLE};
-use ijen_classfile::flow::ReferenceMaps;
+use ijen_classfile::flow::{Liveness, ReferenceMaps};
 use ijen_classfile::{AccessFlags, Code, Kind, MemberKey, descriptor, mutf8};
 
 use super::Class;
@@ -79,6 +79,7 @@ pub struct MethodState {
     pub executor: OnceLock<Box<dyn Any + Send + Sync>>,
     pub(crate) call_sites: OnceLock<CallSites>,
     reference_maps: OnceLock<Box<ReferenceMaps<'static>>>,
+    liveness: OnceLock<Box<Liveness<'static>>>,
     /// The `Code` attribute, if `jsr` and `ret` had to be taken out of the original.
     rewritten_code: OnceLock<Box<[u8]>>,
     /// For one use of a signature-polymorphic method, the descriptor of that use.
@@ -344,6 +345,11 @@ impl Method {
     pub(crate) fn reference_maps(&'static self) -> &'static ReferenceMaps<'static> {
         let compute = || ReferenceMaps::compute(self.image(), self.code().expect("a method with a frame has code"));
         self.state().reference_maps.get_or_init(|| Box::new(compute()))
+    }
+
+    pub(crate) fn liveness(&'static self) -> &'static Liveness<'static> {
+        let compute = || Liveness::compute(self.code().expect("a method with a frame has code"));
+        self.state().liveness.get_or_init(|| Box::new(compute()))
     }
 
     /// As HotSpot's messages spell it: `void a.B.c(int, java.lang.String)`.

@@ -25,7 +25,7 @@ pub use loader::Loader;
 pub use method::{Dispatch, Method, MethodState, Polymorphic};
 pub use mirror::ConstantCell;
 pub use module::{Module, Package};
-pub(crate) use module::{describe_place, describe_places};
+pub(crate) use module::{describe_place, describe_places, describe_places_of};
 pub(crate) use universe::Universe;
 pub(crate) use unload::unload_dead;
 pub use unload::{ClassCounts, class_counts};

@@ -1,5 +1,6 @@
 //! Run-time modules and packages (JVMS 5.3.6).
 
+use std::fmt::Display;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
@@ -212,8 +213,8 @@ impl Package {
     }
 }
 
-fn place(env: &Env<'_>, class: &Class) -> String {
-    let (module, loader) = (class.module(), class.loader().describe(env));
+fn place(env: &Env<'_>, package: &Package) -> String {
+    let (module, loader) = (package.module(), package.loader().describe(env));
     let is_jdk = module.location.get().is_some_and(|location| location.starts_with("jrt:/"));
     match (module.name(), module.version.get()) {
         (Some(name), Some(version)) if !is_jdk => format!("module {name}@{version} of loader {loader}"),
@@ -224,13 +225,18 @@ fn place(env: &Env<'_>, class: &Class) -> String {
 
 /// `a.B is in module a of loader 'app'`.
 pub(crate) fn describe_place(env: &Env<'_>, class: &Class) -> String {
-    format!("{class} is in {}", place(env, class))
+    format!("{class} is in {}", place(env, class.package()))
 }
 
 pub(crate) fn describe_places(env: &Env<'_>, first: &Class, second: &Class) -> String {
-    if first.module() == second.module() {
-        format!("{first} and {second} are in {}", place(env, first))
+    describe_places_of(env, first, first.package(), second)
+}
+
+/// The same, for a first class that does not exist yet.
+pub(crate) fn describe_places_of(env: &Env<'_>, first: impl Display, package: &Package, second: &Class) -> String {
+    if package.module() == second.module() {
+        format!("{first} and {second} are in {}", place(env, package))
     } else {
-        format!("{}; {}", describe_place(env, first), describe_place(env, second))
+        format!("{first} is in {}; {}", place(env, package), describe_place(env, second))
     }
 }

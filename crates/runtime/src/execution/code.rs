@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use ijen_abi::ObjRef;
 use ijen_abi::address::CODE;
@@ -64,6 +64,8 @@ struct Space {
     perf_map: Option<std::fs::File>,
 }
 
+static USED: AtomicUsize = AtomicUsize::new(0);
+
 static SPACE: LazyLock<(usize, Mutex<Space>)> = LazyLock::new(|| {
     let mapped = crate::memory::map_fixed(CODE, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC);
     let owners = mapped.and_then(|()| MmapMut::map_anon(CODE.len() / GRAIN * 4));
@@ -99,13 +101,18 @@ impl Reservation {
             if start + bytes < end {
                 space.free.insert(start + bytes, end);
             }
-            return Some(Self(start..start + bytes));
+            return Some(Self::counted(start..start + bytes));
         }
         let start = space.top;
         (start + bytes <= CODE.end).then(|| {
             space.top += bytes;
-            Self(start..start + bytes)
+            Self::counted(start..start + bytes)
         })
+    }
+
+    fn counted(range: Range<usize>) -> Self {
+        USED.fetch_add(range.len(), Ordering::Relaxed);
+        Self(range)
     }
 
     pub fn start(&self) -> usize {
@@ -134,6 +141,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let Range { mut start, mut end } = self.0;
+        USED.fetch_sub(end - start, Ordering::Relaxed);
         let mut space = SPACE.1.lock();
         end = space.free.remove(&end).unwrap_or(end);
         if let Some((&before, _)) = space.free.range(..start).next_back().filter(|&(_, &end)| end == start) {
@@ -171,8 +179,7 @@ impl Code {
 
     /// The bytes that code takes up.
     pub fn space_used() -> usize {
-        let space = SPACE.1.lock();
-        space.top - CODE.start - space.free.iter().map(|(start, end)| end - start).sum::<usize>()
+        USED.load(Ordering::Relaxed)
     }
 }
 

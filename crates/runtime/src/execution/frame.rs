@@ -25,7 +25,7 @@ use ijen_classfile::bytecode::{self, Instruction};
 use ijen_classfile::descriptor;
 
 use super::code::{Code, CodeKind};
-use crate::{Env, Method, Thread};
+use crate::{Env, Method, Thread, Tiers, vm};
 
 pub const METHOD: i32 = -4;
 pub const MONITOR: i32 = -8;
@@ -181,7 +181,12 @@ impl Frame {
             return;
         }
         let map = method.reference_maps().at(bci);
-        map.locals.iter().for_each(|slot| visit_at(self.slot(slot)));
+        // Only the top tier lets go of dead locals. Programs count on cold code keeping them, as HotSpot's interpreter
+        // does. A method's entry may still need its arguments.
+        let is_top_tier = vm().options.tiers == Tiers::Baseline && matches!(self.code.kind, CodeKind::Baseline(_));
+        let live = (is_top_tier && bci != 0).then(|| method.liveness().at(bci));
+        let kept = map.locals.iter().filter(|&slot| live.as_ref().is_none_or(|live| live.contains(slot)));
+        kept.for_each(|slot| visit_at(self.slot(slot)));
         if self.keeps_operands() {
             let depth = usize::from(map.depth) - if self.exit == 0 { pending_argument_slots(method, bci) } else { 0 };
             let operands = map.operands.iter().take_while(|&slot| slot < depth);

@@ -2,7 +2,7 @@
 
 use ijen_classfile::{AccessFlags, ClassImage, mutf8};
 
-use crate::classes::describe_places;
+use crate::classes::{describe_places, describe_places_of};
 use crate::{Class, Env, Exception, Field, KnownClass, Method, Module, Package, Result, Thrown};
 
 enum Refusal {
@@ -64,7 +64,11 @@ pub(crate) fn check_supertype(
         None => return Ok(()),
         Some(Refusal::Private) => {
             let role = supertype.external_kind().replace("class", "superclass").replace("interface", "superinterface");
-            format!("class {} cannot access its {role} {supertype}", name())
+            format!(
+                "class {} cannot access its {role} {supertype} ({})",
+                name(),
+                describe_places_of(env, name(), package, supertype)
+            )
         }
         Some(refusal) => {
             let check = if supertype.is_interface() { "superinterface" } else { "superclass access" };

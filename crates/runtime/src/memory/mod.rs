@@ -2,6 +2,7 @@
 
 mod allocation;
 mod collection;
+pub mod faults;
 mod handle;
 mod known;
 pub mod metadata;

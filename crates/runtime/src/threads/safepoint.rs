@@ -102,6 +102,20 @@ impl Thread {
         self.is_running.store(false, Ordering::Release);
     }
 
+    /// Makes each of its polls take the slow path until [`Self::take_fault`]. Safe to call from a signal handler.
+    pub fn note_fault(&self) {
+        self.has_faulted.store(true, Ordering::SeqCst);
+        self.record.stack_limit.store(usize::MAX, Ordering::SeqCst);
+    }
+
+    pub fn has_faulted(&self) -> bool {
+        self.has_faulted.load(Ordering::SeqCst)
+    }
+
+    pub fn take_fault(&self) -> bool {
+        self.has_faulted.swap(false, Ordering::SeqCst)
+    }
+
     #[cold]
     fn wait_for_world(&self) {
         self.is_running.store(false, Ordering::SeqCst);
@@ -172,7 +186,7 @@ impl Env<'_> {
 
 fn disarm(thread: &Thread) {
     // A thread that is being attached sets its limit without running, so repeat until the two agree.
-    loop {
+    while !thread.has_faulted() {
         let limit = thread.overflow_limit.load(Ordering::SeqCst);
         thread.record.stack_limit.store(limit, Ordering::SeqCst);
         if thread.overflow_limit.load(Ordering::SeqCst) == limit {

@@ -76,6 +76,8 @@ pub struct Thread {
     stack_end: Cell<usize>,
     /// What `record.stack_limit` is when no safepoint is asked for.
     pub(super) overflow_limit: AtomicUsize,
+    /// Whether generated code has skipped a memory access, and an `InternalError` is due.
+    pub(super) has_faulted: AtomicBool,
     /// Whether it is making an `OutOfMemoryError`.
     pub(crate) is_out_of_memory: Cell<bool>,
     /// Whether it is resolving ahead of the program, and so must run no Java code.
@@ -118,6 +120,7 @@ impl Thread {
             thread.record.current_thread.set(object);
             thread.record.carrier_thread.set(object);
             thread.permit.try_take();
+            thread.take_fault();
             thread.reset_lock_stack();
         })
     }
