@@ -25,8 +25,31 @@ public class LinkGuards {
         }
     }
 
+    static class Doomed {
+        static int count;
+
+        int next() {
+            return ++count;
+        }
+
+        static {
+            leaked = new Doomed();
+            for (int i = 0; i < 100_000; i++) leaked.next();
+            if (count > 0) throw new IllegalStateException();
+        }
+    }
+
+    static Doomed leaked;
+
     public static void main(String[] arguments) throws InterruptedException {
         Slow.waiter.join();
         System.out.println(Helper.step(1));
+        for (int attempt = 0; attempt < 2; attempt++) {
+            try {
+                System.out.println((leaked == null ? new Doomed() : leaked).next());
+            } catch (LinkageError e) {
+                System.out.println(e.getClass().getName());
+            }
+        }
     }
 }

@@ -50,11 +50,16 @@ public class Vectors {
         int least = 77, bits = -2, product = 1;
         long total = count;
         for (int i = 0; i < count; i++) least = Math.min(least, ints[i]);
+        int most = -count;
+        for (int i = 0; i < count; i++) {
+            int value = ints[i];
+            if (value > most) most = value;
+        }
         for (int i = 0; i < count; i++) bits &= ints[i] | 0x7ffefff;
         for (int i = 0; i < count; i++) product += chars[i] * bytes[i];
         for (int i = 0; i < count; i++) total += ints[i];
         for (int i = 0; i < count; i++) total ^= chars[i];
-        return total + least + bits + product;
+        return total + least + most + bits + product;
     }
 
     public static void main(String[] arguments) {

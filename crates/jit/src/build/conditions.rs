@@ -2,6 +2,7 @@
 
 use ijen_classfile::bytecode::Comparison;
 
+use super::division::zero_test_key;
 use super::{Builder, Key, key};
 use crate::ir::*;
 use crate::{Assumption, ClassId};
@@ -188,6 +189,10 @@ impl Builder<'_, '_> {
                     _ => Condition::new(test, a, b),
                 }
             }
+            (Op::Sub, Op::Const(0)) if test == Test::Equal => match self.find(&zero_test_key(value)) {
+                Some(simpler) => Condition::new(test, simpler, other),
+                None => return Step::Open,
+            },
             (Op::And, Op::Const(0)) if test == Test::Equal => Condition::of(Test::Disjoint, &inputs),
             (Op::ClassOf, Op::Class(class)) if test == Test::Equal => {
                 Condition::of(Test::Exactly(class, Null::Impossible), &inputs)

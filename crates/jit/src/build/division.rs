@@ -1,6 +1,6 @@
 //! Division by a constant, as multiplication by its reciprocal (Granlund and Montgomery).
 
-use super::Builder;
+use super::{Builder, Key, key};
 use crate::ir::*;
 
 /// The least `shift` and its `multiplier` such that `n / divisor` is `n * multiplier >> shift`, plus one if `n` is
@@ -12,6 +12,11 @@ fn reciprocal(divisor: u64, size: u32) -> (u64, u32) {
         candidates.filter(|&(multiplier, shift)| multiplier * divisor - (1 << shift) <= 1 << (shift - size + 1));
     let (multiplier, shift) = exact.next().expect("the error is small enough once the shift covers the divisor");
     (multiplier as u64, shift)
+}
+
+/// Finds a simpler value that is zero just when `value` is.
+pub(super) fn zero_test_key(value: Value) -> Key {
+    key(Op::Rem, Ty::Void, &[value])
 }
 
 impl Builder<'_, '_> {
@@ -33,6 +38,10 @@ impl Builder<'_, '_> {
         }
         let product = self.with_constant(Op::Mul, quotient, magnitude as i64);
         let remainder = self.binary(Op::Sub, dividend, product);
+        if magnitude.is_power_of_two() {
+            let low_bits = self.with_constant(Op::And, dividend, magnitude as i64 - 1);
+            self.number(zero_test_key(remainder), low_bits);
+        }
         if ty == Ty::Int {
             let most = magnitude as i32 - 1;
             self.narrow_range(remainder, Range::new(if is_natural { 0 } else { -most }, most));

@@ -38,7 +38,17 @@ fn convert(graph: &mut Graph, block: BlockId) -> Option<()> {
     let cost = work().count() - arms.len() + chosen().count();
     let is_constant = chosen().all(|phi| graph.floats(phi.inputs[first]) && graph.floats(phi.inputs[second]));
     let is_predictable = arms.iter().any(|&arm| graph[arm].probability < MIN_PROBABILITY);
-    if cost > MAX_COST || is_predictable && !(is_constant && cost <= 1) || chosen().any(|phi| phi.ty.is_float()) {
+    // A running maximum soon settles, but as one operation it can be done in vectors.
+    let is_element = |&operand: &Value| matches!(graph[operand].op, Op::Load(Address::Element, _));
+    let operands = &graph[branch].inputs;
+    let is_extreme = test == Test::Less
+        && operands.iter().any(is_element)
+        && operands.iter().any(|&operand| graph[operand].op == Op::Phi)
+        && chosen().all(|phi| operands.contains(&phi.inputs[first]) && operands.contains(&phi.inputs[second]));
+    if cost > MAX_COST
+        || is_predictable && !((is_constant || is_extreme) && cost <= 1)
+        || chosen().any(|phi| phi.ty.is_float())
+    {
         return None;
     }
 
@@ -52,7 +62,12 @@ fn convert(graph: &mut Graph, block: BlockId) -> Option<()> {
         let (ty, if_true, if_false) = (graph[phi].ty, graph[phi].inputs[first], graph[phi].inputs[second]);
         if if_true != if_false {
             let inputs = [if_true, if_false, operands[0], operands[1]];
-            graph[phi].inputs[first] = graph.insert_last(block, Op::Select(test), ty, &inputs, StateId::NONE);
+            let (op, inputs) = match test {
+                Test::Less if operands[..] == [if_true, if_false] => (Op::Min, &inputs[2..]),
+                Test::Less if operands[..] == [if_false, if_true] => (Op::Max, &inputs[2..]),
+                _ => (Op::Select(test), &inputs[..]),
+            };
+            graph[phi].inputs[first] = graph.insert_last(block, op, ty, inputs, StateId::NONE);
         }
         graph[phi].inputs.remove(second);
     }

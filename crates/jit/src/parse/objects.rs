@@ -24,9 +24,11 @@ impl Parser<'_, '_> {
 
     /// Lets control pass only once `class` is initialised.
     pub(super) fn initialize(&mut self, class: ClassId) {
-        // Code runs only after its class and that class's superclasses have begun their initialisation.
-        let root = self.root_class();
-        let is_implied = root == class || !self.vm.class(class).is_interface() && self.vm.is_subtype(root, class);
+        // Code runs only after its class and that class's superclasses have begun their initialisation. But an instance
+        // can reach another thread before that has ended, or outlive its failure.
+        let (root, info) = (self.callers.first().unwrap_or(&self.scope).info, self.vm.class(class));
+        let is_below = root.holder == class || !info.is_interface() && self.vm.is_subtype(root.holder, class);
+        let is_implied = is_below && (info.is_initialized || root.definition.access().is_static());
         if !is_implied && !self.vm.is_always_ready(class) {
             self.wait_for(Gate::Initialized(class));
         }

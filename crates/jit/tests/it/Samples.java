@@ -69,6 +69,10 @@ class Samples {
         return values;
     }
 
+    static boolean testsParityWithoutDividing(long x) {
+        return x % 4 == 0;
+    }
+
     static String testsATypeOnce(Object object) {
         return object instanceof String ? (String) object : null;
     }
