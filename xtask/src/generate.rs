@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use ijen_generators::{Difference, Rig, mutants, programs};
 use ijen_locate::Jdk;
 
-use crate::{Result, cargo, run, target};
+use crate::{Result, executable, target};
 
 pub fn programs(jdk: &Jdk, arguments: &[OsString]) -> Result {
     let chosen: Vec<_> = arguments.iter().skip(2).filter_map(|mode| mode.to_str()).collect();
@@ -34,10 +34,7 @@ fn seeds(arguments: &[OsString], usual_count: u64) -> Result<Range<u64>> {
 }
 
 fn with_rig(jdk: &Jdk, name: &str, task: impl FnOnce(&Rig<'_>) -> Result) -> Result {
-    let ijen = match env::var_os("IJEN") {
-        Some(path) => fs::canonicalize(&path).map_err(|error| format!("{}: {error}", path.display()))?,
-        None => run(cargo(jdk, "build").arg("--release")).and_then(|()| target())?.join("release/ijen"),
-    };
+    let ijen = executable(jdk)?;
     let folder = target()?.join(name);
     fs::create_dir_all(&folder)?;
     task(&Rig { jdk, ijen: &ijen, folder: &folder })

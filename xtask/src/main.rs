@@ -4,11 +4,11 @@ mod bench;
 mod generate;
 mod setup;
 
-use std::env;
 use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::{env, fs};
 
 use ijen_locate::Jdk;
 
@@ -23,11 +23,12 @@ Each command installs JDK 25 if there is none.
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
     bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
+    scaling            check that loading is linear, and that dropped class loaders leave no memory behind
     programs [N [S [OPTIONS...]]]
                        compare N random programs with HotSpot, from seed S, in every tier or with each OPTIONS
     mutants [N [S]]    compare how N damaged class files load, from seed S
 
-The last two test the executable that IJEN names, or else a release build.";
+The last three test the executable that IJEN names, or else a release build.";
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os().skip(1);
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             |jdk, filter| run(cargo(jdk, "test").args(["--test", "corpus", "--"]).args(filter).env("IJEN_BLESS", "1"))
         }
         Some("bench") => bench::compare,
+        Some("scaling") => scaling,
         Some("programs") => generate::programs,
         Some("mutants") => generate::mutants,
         Some("help" | "--help" | "-h") => {
@@ -63,6 +65,25 @@ fn main() -> ExitCode {
 
 fn example(jdk: &Jdk, _: &[OsString]) -> Result {
     run(cargo(jdk, "run").args(["--release", "--", "examples/Hello.java"]))
+}
+
+fn scaling(jdk: &Jdk, _: &[OsString]) -> Result {
+    let (ijen, classes) = (executable(jdk)?, target()?.join("scaling"));
+    let programs = ["Scaling", "LoaderChurn"];
+    let sources = programs.map(|name| root().join(format!("bench/{name}.java")));
+    run(Command::new(jdk.tool("javac")).arg("-d").arg(&classes).args(sources))?;
+    let outcomes = programs.map(|name| {
+        run(Command::new(&ijen).env("JAVA_HOME", &jdk.home).args(["-Xss64m", "-cp"]).arg(&classes).arg(name))
+    });
+    outcomes.into_iter().collect()
+}
+
+/// The one that `IJEN` names, or else a release build.
+fn executable(jdk: &Jdk) -> Result<PathBuf> {
+    Ok(match env::var_os("IJEN") {
+        Some(path) => fs::canonicalize(&path).map_err(|error| format!("{}: {error}", path.display()))?,
+        None => run(cargo(jdk, "build").arg("--release")).and_then(|()| target())?.join("release/ijen"),
+    })
 }
 
 fn root() -> &'static Path {

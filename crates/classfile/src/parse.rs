@@ -36,6 +36,8 @@ pub enum Checks {
     Trusted,
     /// The version check and the format checks of JVMS 4.8.
     Full { preview: bool },
+    /// The same, but a member may be declared twice. The first declaration counts.
+    Lenient { preview: bool },
 }
 
 /// Builds the index that [`ClassImage::new`](crate::ClassImage::new) takes. No input makes it panic.
@@ -45,7 +47,7 @@ pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     let magic = reader.u32()?;
     ensure!(magic == 0xcafe_babe, "Incompatible magic value {magic}");
     let version = Version { minor: reader.u16()?, major: reader.u16()? };
-    if let Checks::Full { preview } = checks {
+    if let Checks::Full { preview } | Checks::Lenient { preview } = checks {
         version.check(preview)?;
     }
     let constant_count = usize::from(reader.u16()?);
@@ -64,7 +66,7 @@ pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     parser.class_attributes()?;
     ensure!(parser.reader.is_at_end(), ["Extra bytes at the end of class file "], [""]);
     if checks != Checks::Trusted {
-        check::check(ClassImage::new(bytes, &parser.index))?;
+        check::check(ClassImage::new(bytes, &parser.index), matches!(checks, Checks::Lenient { .. }))?;
     }
     Ok(parser.index.into_boxed_slice())
 }

@@ -35,6 +35,14 @@ pub struct Assertions {
     pub rules: Vec<(String, bool)>,
 }
 
+/// `-XX:MallocLimit`, which bounds the memory that Java code allocates outside the heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MallocLimit {
+    pub bytes: usize,
+    /// Whether reaching it ends the process, rather than failing the allocation.
+    pub is_fatal: bool,
+}
+
 /// What exceptions record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Traces {
@@ -74,6 +82,7 @@ pub struct Launch {
     pub processor_count: Option<i32>,
     /// `-XX:+DisableExplicitGC`.
     pub ignores_gc_requests: bool,
+    pub malloc_limit: Option<MallocLimit>,
     /// `-Xrs`: leave the shutdown signals alone.
     pub reduce_signals: bool,
 }

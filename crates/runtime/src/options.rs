@@ -78,6 +78,8 @@ pub struct Options {
     pub verification: Verification,
     /// Each collection deoptimises every optimised frame, as a test.
     pub deoptimize_a_lot: bool,
+    /// `-XX:+RelaxAccessControlCheck`.
+    pub relax_access: bool,
     pub print_compilation: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,

@@ -71,9 +71,13 @@ impl Checker<'_> {
     fn attribute(&mut self, name: &[u8], body: &[u8], place: Place<'_>) -> Checked<bool> {
         let single_index =
             |tag, role| expect_length(name, body, 2).and_then(|()| self.expect(u16_at(body, 0), tag, role));
+        let expect_class = |index, role: &str| -> Checked {
+            ensure!(self.image.tag(index) == tag::CLASS, "{role} {index} has bad constant type");
+            Ok(())
+        };
         let class_list = |role| {
             table::<2>(name, body)?;
-            Indexes::new(body).try_for_each(|index| self.expect(index, tag::CLASS, role))
+            Indexes::new(body).try_for_each(|index| expect_class(index, role))
         };
         match (place, name) {
             (Place::Code(code), b"LineNumberTable") => {
@@ -88,7 +92,15 @@ impl Checker<'_> {
             (Place::Code(_), b"StackMapTable") => {}
             (Place::Code(_), _) => return Ok(false),
             (Place::Method(method), b"Code") => self.code(body, method)?,
-            (Place::Method(_), b"Exceptions") => class_list("exception name")?,
+            (Place::Method(_), b"Exceptions") => {
+                table::<2>(name, body)?;
+                for index in Indexes::new(body) {
+                    ensure!(
+                        self.image.tag(index) == tag::CLASS,
+                        "Exception name has bad type at constant pool {index}"
+                    );
+                }
+            }
             (Place::Method(_), b"MethodParameters") => {
                 expect_length(name, body, 1 + 4 * usize::from(Reader::new(body).u8()?))?;
             }
@@ -109,11 +121,14 @@ impl Checker<'_> {
                 ensure!(fits && self.image.tag(u16_at(body, 0)) == tag, "Inconsistent constant value type");
             }
             (Place::Class, b"SourceFile") => single_index(tag::UTF8, "SourceFile")?,
-            (Place::Class, b"NestHost") => single_index(tag::CLASS, "nest host")?,
-            (Place::Class, b"NestMembers") => class_list("nest member")?,
+            (Place::Class, b"NestHost") => {
+                expect_length(name, body, 2)?;
+                expect_class(u16_at(body, 0), "Nest-host class_info_index")?;
+            }
+            (Place::Class, b"NestMembers") => class_list("Nest member class_info_index")?,
             (Place::Class, b"PermittedSubclasses") => {
                 ensure!(!self.image.access().is_final(), "PermittedSubclasses attribute in final class");
-                class_list("permitted subclass")?;
+                class_list("Permitted subclass class_info_index")?;
             }
             (Place::Class, b"EnclosingMethod") => {
                 expect_length(name, body, 4)?;
@@ -250,7 +265,10 @@ impl Checker<'_> {
     fn record(&mut self, body: &[u8]) -> Checked {
         let mut reader = Reader::new(body);
         for _ in 0..reader.u16()? {
-            self.field_name_and_type(reader.u16()?, reader.u16()?)?;
+            let (name, descriptor) = (reader.u16()?, reader.u16()?);
+            self.expect(name, tag::UTF8, "name in Record attribute")?;
+            self.expect(descriptor, tag::UTF8, "descriptor in Record attribute")?;
+            self.field_name_and_type(name, descriptor)?;
             let attributes = Attributes::new(self.image, skip_attributes(&mut reader, body)?);
             self.attributes(attributes, Place::RecordComponent)?;
         }

@@ -18,12 +18,18 @@ const OBJECT: &[u8] = b"java/lang/Object";
 struct Checker<'a> {
     image: ClassImage<'a>,
     major: u16,
+    allows_duplicates: bool,
     /// Per pool entry, the roles in which its text has passed. Most names and descriptors are used many times.
     passed: Vec<u8>,
 }
 
-pub(crate) fn check(image: ClassImage<'_>) -> Checked {
-    let mut checker = Checker { image, major: image.version().major, passed: vec![0; image.constant_count().into()] };
+pub(crate) fn check(image: ClassImage<'_>, allows_duplicates: bool) -> Checked {
+    let mut checker = Checker {
+        image,
+        allows_duplicates,
+        major: image.version().major,
+        passed: vec![0; image.constant_count().into()],
+    };
     checker.not_a_module(image.raw_access())?;
     checker.pool()?;
     checker.class()?;
@@ -94,7 +100,7 @@ impl Checker<'_> {
         ensure!(is_legal, ["Illegal field modifiers in class "], [": 0x{flags:X}"]);
         self.field_name_and_type(field.item(2), field.item(4))?;
         ensure!(
-            self.image.find_field(&field.key()) == Some(field.position()),
+            self.allows_duplicates || self.image.find_field(&field.key()) == Some(field.position()),
             "Duplicate field name \"{}\" with signature \"{}\"",
             show(field.name()),
             show(field.descriptor())
@@ -125,7 +131,7 @@ impl Checker<'_> {
         }
         ensure!(method.argument_slots() <= 255, "Too many arguments in method signature");
         ensure!(
-            self.image.find_method(&method.key()) == Some(method.position()),
+            self.allows_duplicates || self.image.find_method(&method.key()) == Some(method.position()),
             "Duplicate method name \"{}\" with signature \"{}\"",
             show(method.name()),
             show(method.descriptor())

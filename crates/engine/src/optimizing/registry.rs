@@ -91,6 +91,9 @@ impl Registry {
     }
 
     fn broken_by(&self, class: &'static Class) -> Vec<Installed> {
+        if class.is_interface() {
+            return Vec::new();
+        }
         let supertypes = class.ancestry().chain(class.all_interfaces().iter().copied());
         let claims = supertypes.filter_map(|supertype| self.claims.get(supertype)).flatten();
         claims

@@ -253,6 +253,11 @@ impl Reader<'_, '_> {
                 }
             }
             ("DeoptimizeALot", Value::Boolean(is_on)) => self.options.deoptimize_a_lot = is_on,
+            ("RelaxAccessControlCheck", Value::Boolean(is_on)) => self.options.relax_access = is_on,
+            ("MallocLimit", Value::Text(text)) => match flags::malloc_limit(text) {
+                Ok(limit) => self.launch.malloc_limit = limit,
+                Err(()) => return refuse(format!("Improperly specified VM option '{flag}'")),
+            },
             ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
             ("StackTraceInThrowable", Value::Boolean(is_on)) => self.launch.traces.is_recorded = is_on,
             ("MaxJavaStackTraceDepth", Value::Integer(depth)) => {

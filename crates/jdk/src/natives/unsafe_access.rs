@@ -1,18 +1,18 @@
 //! `jdk.internal.misc.Unsafe`. Its callers vouch for every address and offset, so each `unsafe` here rests on them.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, Ordering, fence};
+use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU32, AtomicUsize, Ordering, fence};
 use std::time::Duration;
 
 use ijen_abi::ObjRef;
 use ijen_abi::object::ARRAY_ELEMENTS;
 use ijen_abi::records::ShapeKind;
 use ijen_runtime::memory::faults;
-use ijen_runtime::{Class, Env, Exception, Field, Loader, Obj, Result, Thread, vm};
+use ijen_runtime::{Class, Env, Exception, Field, Loader, Obj, Result, Thread, fatal, vm};
 
 use super::binding::{Unused, natives, nothing};
 use super::{loader, reflection, system};
-use crate::{objects, threads};
+use crate::{jdk, objects, threads};
 
 type Base<'s> = Option<Obj<'s>>;
 
@@ -162,12 +162,38 @@ fn exchange_reference<'s>(
     }
 }
 
+/// What `allocateMemory` has handed out, counted only under `-XX:MallocLimit`.
+static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
+
+fn size_of_block(address: i64) -> usize {
+    // SAFETY: see the module's comment.
+    unsafe { libc::malloc_usable_size(address as *mut _) }
+}
+
 fn reallocate(_: Unused, address: i64, bytes: i64) -> i64 {
     // SAFETY: see the module's comment.
-    unsafe { libc::realloc(address as *mut _, bytes as usize) as i64 }
+    let resize = || unsafe { libc::realloc(address as *mut _, bytes as usize) as i64 };
+    let Some(limit) = jdk().launch.malloc_limit else { return resize() };
+    let old = size_of_block(address);
+    if ALLOCATED.load(Ordering::Relaxed).saturating_sub(old).saturating_add(bytes as usize) >= limit.bytes {
+        if limit.is_fatal {
+            fatal(format_args!("allocating {bytes} bytes would reach the {} of -XX:MallocLimit", limit.bytes));
+        }
+        return 0;
+    }
+    let block = resize();
+    if block != 0 {
+        ALLOCATED.fetch_add(size_of_block(block).wrapping_sub(old), Ordering::Relaxed);
+    }
+    block
 }
 
 fn free(_: Unused, address: i64) {
+    if jdk().launch.malloc_limit.is_some() {
+        // The block may have come from native code.
+        let rest = |total: usize| Some(total.saturating_sub(size_of_block(address)));
+        let _ = ALLOCATED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, rest);
+    }
     // SAFETY: see the module's comment.
     unsafe { libc::free(address as *mut _) }
 }

@@ -9,6 +9,7 @@ use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape};
 use ijen_classfile::{AccessFlags, ClassImage, Kind, MemberKey, mutf8};
 use parking_lot::Mutex;
 
+use super::heritage::Heritage;
 use super::lookup_table::LookupTable;
 use super::mirror::ConstantCells;
 use super::{Field, Loader, Method, Module, Package};
@@ -65,6 +66,7 @@ pub struct Class {
     /// One slot for each constant pool entry.
     pub(crate) links: OnceLock<MetaSlice<AtomicU64>>,
     pub(super) array_class: OnceLock<&'static Class>,
+    pub(crate) heritage: Heritage,
     pub(crate) nest_host: OnceLock<&'static Class>,
     pub(super) subtypes: Mutex<Vec<&'static Class>>,
     pub(super) lookup_table: Mutex<LookupTable>,

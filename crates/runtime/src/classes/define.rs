@@ -10,12 +10,13 @@ use ijen_classfile::{AccessFlags, Checks, ClassImage, FormatError, Kind, MemberK
 
 use super::class::Form;
 use super::exclusion::Turn;
+use super::heritage::{Heritage, all_interfaces};
 use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
 use super::{Class, ClassState, Loader, Method, Package};
 use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
 use crate::memory::metadata::{Block, MetaSlice};
-use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, vm};
+use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, Verification, vm};
 
 const MAX_DIMENSIONS: usize = 255;
 
@@ -60,7 +61,7 @@ impl Loader {
     pub fn define(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<&'static Class> {
         self.try_define(env, definition)?.map_err(|existing| {
             let (loader, place, kind) =
-                (self.describe(env), super::describe_place(env, existing), existing.external_kind());
+                (self.describe(env), super::describe_lineage(env, existing), existing.external_kind());
             env.throw(
                 Exception::Linkage,
                 format_args!("loader {loader} attempted duplicate {kind} definition for {existing}. ({place})"),
@@ -113,7 +114,11 @@ impl Loader {
     fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<Box<Class>> {
         let Definition { bytes, name, is_trusted, hidden, .. } = definition;
         let is_hidden = hidden.is_some();
-        let checks = if is_trusted { Checks::Trusted } else { Checks::Full { preview: vm().options.enable_preview } };
+        let checks = match (vm().options.verification, vm().options.enable_preview) {
+            _ if is_trusted => Checks::Trusted,
+            (Verification::None, preview) => Checks::Lenient { preview },
+            (_, preview) => Checks::Full { preview },
+        };
         let index = ijen_classfile::parse(&bytes, checks).map_err(|error| throw_format_error(env, &error, name))?;
         let image = ClassImage::new(&bytes, &index);
         let name = name.unwrap_or(image.name());
@@ -156,51 +161,9 @@ impl Loader {
             form: Form::Declared { bytes, index },
         }))
     }
-
-    fn load_supertypes(
-        &'static self,
-        env: &mut Env<'_>,
-        image: ClassImage<'_>,
-        is_hidden: bool,
-    ) -> Result<(Option<&'static Class>, Vec<&'static Class>)> {
-        let deriving = &env.thread().deriving;
-        let is_under_way = || deriving.borrow().iter().any(|(loader, name)| *loader == self && **name == *image.name());
-        let names_itself = || image.interface_names().chain(image.super_name()).any(|name| name == image.name());
-        if !is_hidden && (is_under_way() || names_itself()) {
-            return Err(env.throw(Exception::ClassCircularity, mutf8::to_str(image.name())));
-        }
-        env.check_stack()?;
-        deriving.borrow_mut().push((self, if is_hidden { Box::default() } else { image.name().into() }));
-        let mut load = || {
-            let name = || dotted(image.name());
-            let mut interfaces = Vec::with_capacity(image.interface_names().len());
-            for interface in image.interface_names() {
-                let interface = self.resolve(env, interface)?;
-                if !interface.is_interface() {
-                    let (name, place) = (name(), super::describe_place(env, interface));
-                    let message =
-                        format!("class {name} can not implement {interface}, because it is not an interface ({place})");
-                    return Err(env.throw(Exception::IncompatibleClassChange, message));
-                }
-                interfaces.push(interface);
-            }
-            let superclass = image.super_name().map(|name| self.resolve(env, name)).transpose()?;
-            let message = match superclass {
-                Some(class) if class.is_interface() => format!("class {} has interface {class} as super class", name()),
-                Some(class) if class.access().is_final() => {
-                    format!("class {} cannot inherit from final class {class}", name())
-                }
-                _ => return Ok((superclass, interfaces)),
-            };
-            Err(env.throw(Exception::IncompatibleClassChange, message))
-        };
-        let supertypes = load();
-        deriving.borrow_mut().pop();
-        supertypes
-    }
 }
 
-fn dotted(name: &[u8]) -> String {
+pub(super) fn dotted(name: &[u8]) -> String {
     mutf8::to_str(name).replace('/', ".")
 }
 
@@ -211,16 +174,6 @@ fn throw_format_error(env: &mut Env<'_>, error: &FormatError, name: Option<&[u8]
         let message = env.new_string(message.as_str())?;
         env.new_exception(class, Some(message), None)
     })
-}
-
-fn all_interfaces(mut direct: Vec<&'static Class>, superclass: Option<&'static Class>) -> Box<[&'static Class]> {
-    let mut inherited: Vec<_> =
-        direct.iter().chain(&superclass).flat_map(|class| class.all_interfaces()).copied().collect();
-    inherited.sort_unstable_by_key(|class| class.record_address());
-    inherited.dedup();
-    inherited.retain(|class| !direct.contains(class));
-    direct.append(&mut inherited);
-    direct.into()
 }
 
 fn declares_finalizer(image: ClassImage<'_>) -> Option<bool> {
@@ -258,6 +211,7 @@ fn assemble(parts: Parts) -> Box<Class> {
     }
     let image_is_absent = image.is_none();
     let class = Box::new(Class {
+        heritage: Heritage::of(package, access, superclass, &interfaces, &methods, image),
         has_finalizer: !vm().options.disable_finalization
             && image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
         state: AtomicU8::new(if image.is_some() { ClassState::Loaded } else { ClassState::Initialized } as u8),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use ijen_classfile::{Constant, Kind, MemberKey};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Class, ClassState};
+use super::{Class, ClassState, Method};
 use crate::memory::known_classes::ERROR;
 use crate::{Env, Exception, KnownField, KnownMethod, Obj, Reference, Result, Text, Thrown, vm};
 
@@ -97,10 +97,9 @@ impl Class {
     // JVMS 5.5: a superinterface is initialised only if it declares a default method.
     fn initialize_superinterfaces(&self, env: &mut Env<'_>) -> Result<()> {
         let is_due = |interface: &&Class| {
-            !interface.is_initialized()
-                && interface.methods().iter().any(|method| !method.is_static() && !method.access().is_abstract())
+            !interface.is_initialized() && interface.methods().iter().any(Method::is_concrete_instance_method)
         };
-        for interface in self.direct_interfaces() {
+        for interface in self.direct_interfaces().iter().filter(|interface| interface.heritage.has_defaults) {
             if interface.all_interfaces().iter().any(is_due) {
                 interface.initialize_superinterfaces(env)?;
             }

@@ -8,6 +8,7 @@ use hashbrown::{HashMap, HashTable};
 use ijen_classfile::{Kind, descriptor, mutf8};
 use parking_lot::{Mutex, RwLock};
 
+use super::supertypes::Derivations;
 use super::{Class, Module, Package};
 use crate::{Env, Exception, Global, KnownField, KnownMethod, Obj, Raw, Reference, Result, Text, vm};
 
@@ -16,6 +17,7 @@ static VM_LOADER: KnownField<usize> = KnownField::new(NAME, "vmLoader");
 static KEPT: KnownField<Reference> = KnownField::new(NAME, "vmKeptLoaders");
 static PARALLEL_LOCK_MAP: KnownField<Reference> = KnownField::new(NAME, "parallelLockMap");
 static NAME_AND_ID: KnownField<Reference> = KnownField::new(NAME, "nameAndId");
+static PARENT: KnownField<Reference> = KnownField::new(NAME, "parent");
 static LOAD_CLASS: KnownMethod = KnownMethod::new(NAME, "loadClass", "(Ljava/lang/String;)Ljava/lang/Class;");
 
 pub struct Loader {
@@ -28,6 +30,7 @@ pub struct Loader {
     modules: Mutex<Vec<&'static Module>>,
     /// The classes for which this is an initiating loader.
     initiated: RwLock<HashTable<&'static Class>>,
+    pub(super) derivations: Mutex<Derivations>,
     defined: Mutex<Vec<&'static Class>>,
     packages: Mutex<HashMap<&'static [u8], &'static Package>>,
     unnamed_module: OnceLock<&'static Module>,
@@ -51,6 +54,7 @@ impl Loader {
             kept: Mutex::default(),
             modules: Mutex::default(),
             initiated: RwLock::default(),
+            derivations: Mutex::default(),
             defined: Mutex::default(),
             packages: Mutex::default(),
             unnamed_module: OnceLock::new(),
@@ -106,6 +110,10 @@ impl Loader {
 
     pub fn object<'s>(&self, env: &Env<'s>) -> Option<Obj<'s>> {
         self.object?.get(env)
+    }
+
+    pub(crate) fn parent(&self, env: &Env<'_>) -> &'static Self {
+        Self::of(self.raw_object(env).and_then(|object| PARENT.get_raw(object)))
     }
 
     /// As messages name it: `'app'`, or its class and identity hash.
@@ -242,6 +250,7 @@ impl Loader {
                 Ok(Some(self.try_define(env, definition)?.unwrap_or_else(|raced| raced)))
             }
             Some(object) if PARALLEL_LOCK_MAP.get_raw(object.raw(env)).is_some() => {
+                self.follow_derivation(env, name)?;
                 self.call_load_class(env, object, name)
             }
             Some(object) => env.synchronized(object, |env| self.call_load_class(env, object, name)),

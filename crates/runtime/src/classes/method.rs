@@ -302,6 +302,10 @@ impl Method {
         }
     }
 
+    pub(super) fn is_concrete_instance_method(&self) -> bool {
+        !self.is_static() && !self.access.is_abstract()
+    }
+
     pub fn polymorphic(&self) -> Option<Polymorphic> {
         self.polymorphic
     }

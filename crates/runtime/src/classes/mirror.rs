@@ -56,6 +56,11 @@ impl ConstantCell {
 }
 
 impl Class {
+    pub(crate) fn shares_protection_domain(&self, env: &Env<'_>, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|class| PROTECTION_DOMAIN.get_raw(class.mirror(env).raw(env)));
+        ours == theirs
+    }
+
     /// The mirror, which never moves.
     #[inline]
     pub fn mirror_reference(&self) -> ObjRef {

@@ -228,6 +228,12 @@ pub(crate) fn describe_place(env: &Env<'_>, class: &Class) -> String {
     format!("{class} is in {}", place(env, class.package()))
 }
 
+/// The same, with the parent of a loader that is not the JDK's: for errors that delegation can cause.
+pub(crate) fn describe_lineage(env: &Env<'_>, class: &Class) -> String {
+    let parent = (!class.loader().is_permanent()).then(|| class.loader().parent(env).describe(env));
+    describe_place(env, class) + &parent.map(|parent| format!(", parent loader {parent}")).unwrap_or_default()
+}
+
 pub(crate) fn describe_places(env: &Env<'_>, first: &Class, second: &Class) -> String {
     describe_places_of(env, first, first.package(), second)
 }

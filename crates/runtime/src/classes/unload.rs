@@ -13,6 +13,9 @@ use crate::{Env, Exception, Global, Raw, Result, World, vm};
 /// How many bytes of classes that can be unloaded may pile up before that alone causes a collection.
 const FIRST_THRESHOLD: usize = 32 << 20;
 
+/// What a loader brings with it, measured: its objects, tables, package and module, and the first code of its classes.
+const LOADER_BYTES: usize = 8 << 10;
+
 struct Census {
     /// Each with a weak root for its mirror.
     unloadable: Vec<(&'static Class, Global)>,
@@ -20,6 +23,12 @@ struct Census {
     counts: ClassCounts,
     unloadable_bytes: usize,
     threshold: usize,
+}
+
+impl Census {
+    fn reclaimable_bytes(&self) -> usize {
+        self.unloadable_bytes + self.loaders.len() * LOADER_BYTES
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,7 +90,7 @@ impl Env<'_> {
         let is_over_limit = || vm().options.max_metaspace.is_some_and(|limit| class_counts().bytes > limit);
         let has_piled_up = {
             let mut census = CENSUS.lock();
-            let is_due = census.unloadable_bytes > census.threshold;
+            let is_due = census.reclaimable_bytes() > census.threshold;
             if is_due {
                 census.threshold = usize::MAX;
             }
@@ -111,7 +120,7 @@ pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
         // SAFETY: the root has just left the only list that had it.
         unsafe { vm().weak_globals.delete(mirror) };
     }
-    census.threshold = FIRST_THRESHOLD.max(census.unloadable_bytes * 5 / 2);
+    census.threshold = FIRST_THRESHOLD.max(census.reclaimable_bytes() * 5 / 2);
     let live_loaders = census.loaders.clone();
     drop(census);
 

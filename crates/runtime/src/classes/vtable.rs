@@ -47,7 +47,7 @@ impl VtablePlan {
         let is_open = |access: AccessFlags| access.is_public() || access.is_protected();
         let can_override = |other: &Method| is_open(other.access()) || other.class().package() == package;
         let mut inherited_slot = None;
-        for class in superclass.into_iter().flat_map(Class::ancestry) {
+        for class in superclass.into_iter().filter(|class| class.heritage.may_declare(&key)).flat_map(Class::ancestry) {
             let Some(other) = class.declared_method(&key) else { continue };
             if other.is_static() || other.access().is_private() {
                 continue;
@@ -57,7 +57,10 @@ impl VtablePlan {
             }
             let (Dispatch::Virtual(offset), Some(superclass)) = (other.dispatch(), superclass) else { continue };
             // Overriding is transitive: the method now in the entry may be more visible than the first one there.
-            if !class_access.is_interface() && (can_override(other) || can_override(superclass.vtable_entry(offset))) {
+            // Before version 51, HotSpot looks at the entry alone.
+            let is_transitive = method.image().version().major >= 51;
+            let overrides = can_override(superclass.vtable_entry(offset)) || (is_transitive && can_override(other));
+            if !class_access.is_interface() && overrides {
                 let slot = (offset as usize - VTABLE) / 4;
                 self.entries.push((slot, method.position()));
                 // Sharing the entry of a method with another reach would let subclasses override more than they may.
@@ -65,6 +68,10 @@ impl VtablePlan {
                 if is_alike && can_override(other) {
                     inherited_slot.get_or_insert(slot);
                 }
+            }
+            // Where every method is public or protected, each has one entry.
+            if !class.heritage.has_package_methods {
+                break;
             }
         }
         Ok(if class_access.is_interface() {

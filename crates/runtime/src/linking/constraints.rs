@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use ijen_classfile::{descriptor, mutf8};
 use parking_lot::Mutex;
 
-use crate::classes::{Dispatch, describe_place, describe_places};
+use crate::classes::{Dispatch, describe_lineage};
 use crate::{Class, Env, Exception, Field, Loader, Method, Result};
 
 /// Loaders that must agree on a name, which not all of them have loaded yet.
@@ -41,7 +41,7 @@ pub(crate) fn checked_record(
         class.external_kind(),
         expected.external_kind(),
         expected.loader().describe(env),
-        describe_place(env, expected),
+        describe_lineage(env, expected),
     );
     Err(env.throw(Exception::Linkage, message))
 }
@@ -87,6 +87,10 @@ fn disagreement<'a>(types: impl IntoIterator<Item = &'a [u8]>, first: &Class, se
     Some(mutf8::to_str(culprit).into_owned())
 }
 
+fn lineages(env: &Env<'_>, first: &Class, second: &Class) -> String {
+    format!("{}; {}", describe_lineage(env, first), describe_lineage(env, second))
+}
+
 fn signature_types(method: &Method) -> impl Iterator<Item = &[u8]> {
     descriptor::parameters(method.descriptor()).chain([descriptor::return_type(method.descriptor())])
 }
@@ -103,7 +107,7 @@ pub(super) fn check_field(env: &mut Env<'_>, accessor: &Class, field: Field) -> 
         accessor.loader().describe(env),
         holder.loader().describe(env),
         holder.external_kind(),
-        describe_places(env, accessor, holder),
+        lineages(env, accessor, holder),
     );
     Err(env.throw(Exception::Linkage, message))
 }
@@ -123,37 +127,58 @@ pub(super) fn check_method(env: &mut Env<'_>, accessor: &Class, method: &Method)
         mutf8::to_str(accessor.name()),
         holder.loader().describe(env),
         mutf8::to_str(holder.name()),
-        describe_places(env, accessor, holder),
+        lineages(env, accessor, holder),
     );
     Err(env.throw(Exception::Linkage, message))
 }
 
 /// JVMS 5.4.2: a method and those that it overrides or implements must agree on their types.
 pub(crate) fn check_overriding(env: &mut Env<'_>, class: &'static Class) -> Result<()> {
-    let overrides = class.overridden_methods().filter(|method| method.class().loader() != class.loader());
-    let mut pairs: Vec<_> =
-        overrides.filter_map(|method| Some((method, class.declared_method(&method.key())?))).collect();
+    if !class.heritage.spans_loaders {
+        return Ok(());
+    }
+    for inherited in class.overridden_methods().filter(|method| method.class().loader() != class.loader()) {
+        let (Some(selected), theirs) = (class.declared_method(&inherited.key()), inherited.class()) else { continue };
+        let Some(culprit) = disagreement(signature_types(inherited), class, theirs) else { continue };
+        let message = format!(
+            "loader constraint violation for class {class}: when selecting overriding method '{selected}' the class \
+             loader {} of the selected method's type {class}, and the class loader {} for its super type {theirs} have \
+             different Class objects for the type {} used in the signature ({})",
+            class.loader().describe(env),
+            theirs.loader().describe(env),
+            culprit.replace('/', "."),
+            lineages(env, class, theirs),
+        );
+        return Err(env.throw(Exception::Linkage, message));
+    }
+    check_implementations(env, class)
+}
+
+fn check_implementations(env: &mut Env<'_>, class: &'static Class) -> Result<()> {
+    if class.is_interface() {
+        return Ok(());
+    }
     let names_other_classes =
         |method: &&Method| signature_types(method).any(|field| field.ends_with(b";") && !field.starts_with(b"Ljava/"));
-    for interface in class.all_interfaces().iter().filter(|_| !class.is_interface()) {
-        // Most classes share their loader with the interface and with whatever implements it.
-        if !class.ancestry().all(|other| other.loader() == interface.loader() || other.is_object()) {
-            let methods = interface.methods().iter().filter(|method| method.dispatch() == Dispatch::Interface);
-            let implemented = |method| Some((method, class.select_for_interface(method).ok()?));
-            pairs.extend(methods.filter(names_other_classes).filter_map(implemented));
-        }
-    }
-    for (inherited, selected) in pairs {
+    // Linking the superclass has checked all that this class leaves as it is.
+    let may_differ =
+        |method: &&Method| !class.direct_interfaces().is_empty() || class.declared_method(&method.key()).is_some();
+    let methods = class.all_interfaces().iter().flat_map(|interface| interface.methods());
+    for inherited in
+        methods.filter(|method| method.dispatch() == Dispatch::Interface).filter(may_differ).filter(names_other_classes)
+    {
+        let Ok(selected) = class.select_for_interface(inherited) else { continue };
         let (ours, theirs) = (selected.class(), inherited.class());
         let Some(culprit) = disagreement(signature_types(inherited), ours, theirs) else { continue };
         let message = format!(
-            "loader constraint violation for class {class}: when selecting overriding method '{selected}' the class \
-             loader {} of the selected method's type {ours} and the class loader {} for its super type {theirs} have \
-             different Class objects for the type {} used in the signature ({})",
-            ours.loader().describe(env),
+            "loader constraint violation in interface itable initialization for class {class}: when selecting method \
+             '{inherited}' the class loader {} for super interface {theirs}, and the class loader {} of the selected \
+             method's {}, {ours} have different Class objects for the type {} used in the signature ({})",
             theirs.loader().describe(env),
+            ours.loader().describe(env),
+            ours.external_kind(),
             culprit.replace('/', "."),
-            describe_places(env, ours, theirs),
+            lineages(env, theirs, ours),
         );
         return Err(env.throw(Exception::Linkage, message));
     }

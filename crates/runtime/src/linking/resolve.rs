@@ -22,6 +22,8 @@ pub(crate) struct Linkage {
     pub(super) adapters: Vec<MetaSlice<Adapter>>,
     wide_constants: Vec<MetaSlice<u64>>,
     pub initialization_error: Option<ConstantCell>,
+    /// Why the nest host that the class names is not its host.
+    pub(super) nest_host_error: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -113,6 +113,11 @@ impl SelectionError {
                     format_args!("Conflicting default methods: {first} {second}"),
                 )
             }
+            Self::Abstract(None) if receiver.heritage.has_defaults => {
+                let [class, name, descriptor] =
+                    [receiver.name(), method.name(), method.descriptor()].map(mutf8::to_str);
+                env.throw(Exception::AbstractMethod, format_args!("Method {class}.{name}{descriptor} is abstract"))
+            }
             Self::Abstract(selected) => {
                 let modifier = |method: &Method| if method.access().is_abstract() { "abstract " } else { "" };
                 let (class, signature) = (method.class(), Method::describe(&"", method.name(), method.descriptor()));

@@ -1,6 +1,6 @@
 //! One operating-system thread that can run Java code.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use ijen_abi::records::{LockEntry, ThreadRecord};
 
 use super::Event;
 use crate::memory::{HandleStack, KnownField, Reference};
-use crate::{Env, Exception, Loader, Obj, Raw, Result, vm};
+use crate::{Env, Exception, Obj, Raw, Result, vm};
 
 /// What Java frames leave of a stack, for native code, the VM, and making a `StackOverflowError`.
 const STACK_RESERVE: usize = 256 << 10;
@@ -82,11 +82,7 @@ pub struct Thread {
     pub(crate) is_out_of_memory: Cell<bool>,
     /// Whether it is resolving ahead of the program, and so must run no Java code.
     pub(crate) is_quiet: Cell<bool>,
-    /// The classes whose supertypes it is loading, to detect circularity.
-    pub(crate) deriving: RefCell<Vec<NameInLoader>>,
 }
-
-type NameInLoader = (&'static Loader, Box<[u8]>);
 
 // SAFETY: the cells are touched by the thread itself, by the thread that has stopped the world, or, for `parked_on`,
 // under a monitor queue's lock.

@@ -1,5 +1,6 @@
 //! `-XX` flags. The text files list those that HotSpot 25 accepts, so that its command lines work unchanged.
 
+use ijen_jdk::launch::MallocLimit;
 use ijen_runtime::{CompileAction, CompileCommand};
 
 /// Flags of Ijen's own.
@@ -90,4 +91,23 @@ pub fn compile_command(text: &str) -> Result<Option<CompileCommand>, String> {
         class: class.replace('.', "/"),
         method: method.into(),
     }))
+}
+
+/// Reads `SIZE[:MODE]`, or a list of `CATEGORY:SIZE[:MODE]`. Java code allocates in the category `other`.
+pub fn malloc_limit(text: &str) -> Result<Option<MallocLimit>, ()> {
+    let mut found = None;
+    for entry in text.split(',').filter(|entry| !entry.is_empty()) {
+        let has_category = !entry.starts_with(|first: char| first.is_ascii_digit());
+        let (category, rest) = if has_category { entry.split_once(':').ok_or(())? } else { ("other", entry) };
+        let (bytes, is_fatal) = match rest.split_once(':') {
+            None => (rest, true),
+            Some((bytes, mode @ ("fatal" | "oom"))) => (bytes, mode == "fatal"),
+            Some(_) => return Err(()),
+        };
+        let limit = MallocLimit { bytes: size(bytes).ok_or(())?, is_fatal };
+        if category.strip_prefix("mt").unwrap_or(category).eq_ignore_ascii_case("other") {
+            found = Some(limit);
+        }
+    }
+    Ok(found)
 }
