@@ -11,6 +11,7 @@ use ijen_locate::Jdk;
 
 use crate::{Result, cargo, root, run, target};
 
+const WARM_UP_RUNS: usize = 5;
 const WHOLE_RUNS: usize = 5;
 const STEADY_SECONDS: &str = "5";
 
@@ -29,7 +30,7 @@ const PROGRAMS: [(&str, &[&str]); 11] = [
     ("threads", &["Drive", "Kernels$Threads"]),
 ];
 
-const MEASURES: [&str; 3] = ["whole run, ms", "peak RSS, MiB", "steady state, ms"];
+const MEASURES: [&str; 4] = ["first run, ms", "warm run, ms", "peak RSS, MiB", "steady state, ms"];
 
 pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
     if let Some(unknown) = names.iter().find(|name| PROGRAMS.iter().all(|program| *name != program.0)) {
@@ -83,13 +84,20 @@ struct Run {
 impl Bench<'_> {
     /// The program's output, and a figure for each of [`MEASURES`] that applies.
     fn measure(&self, vm: &Path, arguments: &[&str]) -> Result<(String, Vec<f64>)> {
-        let output = self.run(vm, arguments)?.stdout;
+        let cache = self.folder.join("cache");
+        if cache.exists() {
+            fs::remove_dir_all(cache)?;
+        }
+        // This leaves a cache that knows the JDK, as HotSpot's own archive does.
+        self.run(vm, &["-version"])?;
+        let Run { stdout: output, milliseconds: first, .. } = self.run(vm, arguments)?;
+        (1..WARM_UP_RUNS).try_for_each(|_| self.run(vm, arguments).map(drop))?;
         let runs = (0..WHOLE_RUNS).map(|_| self.run(vm, arguments)).collect::<Result<Vec<_>>>()?;
         let median = |figure: fn(&Run) -> f64| {
             let mut figures: Vec<_> = runs.iter().map(figure).collect();
             *figures.select_nth_unstable_by(WHOLE_RUNS / 2, f64::total_cmp).1
         };
-        let mut figures = vec![median(|run| run.milliseconds), median(|run| run.mebibytes)];
+        let mut figures = vec![first, median(|run| run.milliseconds), median(|run| run.mebibytes)];
         if arguments[0] == "Drive" {
             let report = self.run(vm, &[arguments, &[STEADY_SECONDS]].concat())?.stderr;
             let nanoseconds = report.lines().find_map(|line| line.strip_prefix("steady-ns "));
@@ -102,6 +110,7 @@ impl Bench<'_> {
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.folder.join(name));
         let mut command = Command::new(vm);
         command.current_dir(root()).env("JAVA_HOME", &self.jdk.home).arg("-cp").arg(&self.folder).args(arguments);
+        command.env("IJEN_CACHE", "on").env("IJEN_CACHE_DIR", self.folder.join("cache"));
         command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
         let start = Instant::now();
         let (status, kibibytes) = wait_for_peak_memory(command.spawn()?.id())?;

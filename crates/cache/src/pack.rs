@@ -47,11 +47,26 @@ pub struct Entry {
 pub struct Pack {
     file: Option<File>,
     entries: Vec<Entry>,
+    /// Groups are hashes. This has where the entries start for each value of a group's leading bits.
+    directory: Vec<u32>,
+    shift: u32,
     /// The writer's own.
     pub note: u32,
 }
 
 impl Pack {
+    fn new(file: Option<File>, entries: Vec<Entry>, note: u32) -> Self {
+        let bits = |number: u64| u64::BITS - number.leading_zeros();
+        let last = entries.last().map_or(0, |entry| entry.group);
+        let shift = bits(last).saturating_sub(bits(entries.len() as u64 / 4).max(1));
+        let mut directory = Vec::with_capacity((last >> shift) as usize + 2);
+        (0..)
+            .zip(&entries)
+            .for_each(|(position, entry)| directory.resize((entry.group >> shift) as usize + 1, position));
+        directory.push(entries.len() as u32);
+        Self { file, entries, directory, shift, note }
+    }
+
     /// Empty if the file is missing or damaged.
     pub fn open(cache: &Cache, name: Name) -> Self {
         let open = || {
@@ -62,7 +77,7 @@ impl Pack {
             let mut entries = Entry::new_vec_zeroed(count).ok()?;
             file.read_exact_at(entries.as_mut_bytes(), size_of::<Header>() as u64).ok()?;
             let is_intact = Header::new(name, &entries, header.note).checksum == header.checksum;
-            is_intact.then_some(Self { file: Some(file), entries, note: header.note })
+            is_intact.then(|| Self::new(Some(file), entries, header.note))
         };
         open().unwrap_or_default()
     }
@@ -76,13 +91,22 @@ impl Pack {
     }
 
     pub fn group(&self, group: u64) -> &[Entry] {
-        let rest = &self.entries[self.entries.partition_point(|entry| entry.group < group)..];
+        let bucket = self.directory.get((group >> self.shift) as usize..).and_then(<[u32]>::first_chunk);
+        let bucket = bucket.map_or(&[][..], |&[start, end]| &self.entries[start as usize..end as usize]);
+        let rest = &bucket[bucket.partition_point(|entry| entry.group < group)..];
         &rest[..rest.iter().take_while(|entry| entry.group == group).count()]
     }
 
     pub fn find(&self, group: u64, item: u32) -> Option<&Entry> {
-        let position = self.entries.binary_search_by_key(&(group, item), |entry| (entry.group, entry.item));
-        Some(&self.entries[position.ok()?])
+        self.group(group).iter().find(|entry| entry.item == item)
+    }
+
+    /// For reading most of the records.
+    pub fn read_all(&self) -> Contents {
+        let mut bytes = vec![0; self.entries.last().map_or(0, |last| last.offset as usize + last.length as usize)];
+        // Whatever could not be read fails its checksum.
+        let _ = self.file.as_ref().map(|file| file.read_exact_at(&mut bytes, 0));
+        Contents(bytes)
     }
 
     /// `None` if the record is damaged.
@@ -90,6 +114,18 @@ impl Pack {
         let mut record = vec![0; entry.length as usize];
         self.file.as_ref()?.read_exact_at(&mut record, entry.offset.into()).ok()?;
         (hash(&record) == entry.checksum).then_some(record)
+    }
+}
+
+pub struct Contents(Vec<u8>);
+
+impl Contents {
+    /// `None` if the record is damaged.
+    pub fn record(&self, entry: &Entry) -> Option<&[u8]> {
+        self.0
+            .get(entry.offset as usize..)?
+            .get(..entry.length as usize)
+            .filter(|record| hash(record) == entry.checksum)
     }
 }
 
@@ -136,6 +172,18 @@ mod tests {
     fn contents(pack: &Pack) -> Vec<(u64, u32, u32, Vec<u8>)> {
         let read = |entry: &Entry| Some((entry.group, entry.item, entry.tag, pack.read(entry)?));
         pack.entries().iter().filter_map(read).collect()
+    }
+
+    #[test]
+    fn groups_are_found_however_they_are_spread() {
+        for spread in [|n: u64| hash(&n.to_le_bytes()), |n| n, |n| u64::MAX - n * n * n] {
+            let mut groups: Vec<_> = (0..900).map(|n| spread(n / 3 * 2)).collect();
+            groups.sort_unstable();
+            let entries = groups.into_iter().map(|group| Entry { group, ..Entry::new_zeroed() }).collect();
+            let pack = Pack::new(None, entries, 0);
+            (0..600).for_each(|n| assert_eq!(pack.group(spread(n)).len(), if n % 2 == 0 { 3 } else { 0 }));
+        }
+        assert!(Pack::default().group(1).is_empty());
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod unwind;
 mod x64;
 
 use ijen_abi::ObjRef;
+use ijen_runtime::execution::Check;
 use ijen_runtime::{Class, Env, Executor, Loader, Method, Obj, World};
 
 pub static EXECUTOR: Engine = Engine;
@@ -48,6 +49,14 @@ impl Executor for Engine {
 
     fn recall(&self, env: &Env<'_>, cache: ijen_cache::Cache, program: u64) {
         recall::open(env, cache, program);
+    }
+
+    fn passed_before(&self, check: Check) -> Option<Vec<u8>> {
+        recall::passed_before(check)
+    }
+
+    fn note_passed(&self, check: Check, evidence: Vec<u8>) {
+        recall::note_passed(check, evidence);
     }
 
     fn remember(&self, env: &mut Env<'_>) {

@@ -14,6 +14,7 @@ mod frame;
 mod inference;
 mod layout;
 mod questions;
+mod transcript;
 mod types;
 
 use ijen_classfile::{ClassImage, Code, Method, subroutines};
@@ -24,6 +25,7 @@ use error::{Checked, Fault, Severity, fault};
 pub use error::{Error, Rejection};
 use inference::Inferrer;
 pub use questions::{Answer, ClassRef, Classes, Hierarchy, LoadFailed, Question};
+pub use transcript::{still_verifies, verify_with_transcript};
 
 /// The class file version that brought stack maps. In it alone they may be wrong or absent.
 const STACK_MAPS_OPTIONAL: u16 = 50;

@@ -4,7 +4,7 @@
 //! *invalidated*, with the world stopped, when an assumption breaks: then they deoptimise as their calls return. A
 //! collection frees the retired code that no frame is in.
 //!
-//! In a full collection, only code that is running keeps its objects and classes alive. Other code dies with any of them.
+//! In a full collection, only running code keeps more than its literals alive. Other code dies with any object or class.
 
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -83,8 +83,10 @@ impl Registry {
         if !code.is_retired.swap(true, Relaxed) {
             self.retired_since_sweep += 1;
             MethodData::of(code.task.method).optimized.disown(code, setback);
-            if !code.tables.has_lost_a_reference() {
-                recall::forget(code.task);
+            if code.tables.has_lost_a_reference() {
+                recall::offer_again(code.task)
+            } else {
+                recall::forget(code.task)
             }
             code.task.log(format_args!("made not entrant: {why}"));
         }
@@ -241,17 +243,18 @@ pub fn visit_code_constants(world: &World, is_full: bool, visit: &mut dyn FnMut(
     if is_full {
         return visit_all(world, true, visit);
     }
-    REGISTRY.lock().young.iter().for_each(|code| code.tables.visit_references(visit));
+    REGISTRY.lock().young.iter().for_each(|code| code.tables.visit_references([true, true], visit));
 }
 
 pub fn visit_weak_code_constants(world: &World, visit: &mut dyn FnMut(&mut ObjRef)) {
     visit_all(world, false, visit);
 }
 
-fn visit_all(world: &World, is_running: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+fn visit_all(world: &World, is_strong: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
     let (registry, running) = (REGISTRY.lock(), running_code(world));
-    let chosen = registry.all.iter().filter(|code| running.contains(&code.start) == is_running);
-    chosen.for_each(|code| code.tables.visit_references(visit));
+    for code in &registry.all {
+        code.tables.visit_references([is_strong, running.contains(&code.start) == is_strong], visit);
+    }
 }
 
 pub fn classes_unloaded(env: &Env<'_>, world: &World) {

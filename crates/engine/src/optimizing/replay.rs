@@ -58,10 +58,11 @@ impl Replay {
         reliances: &mut Reliances,
     ) -> Result<(Self, Tables), Refusal> {
         let methods = std::mem::take(&mut manifest.methods);
-        let tables = Tables::new(manifest.classes.len(), methods, manifest.objects.len());
+        let mut tables = Tables::new(manifest.classes.len(), methods, manifest.objects.len());
         for (id, symbol) in (0..).zip(&mut manifest.objects) {
             if let ObjectSymbol::Literal(text) = symbol {
                 *text = Vec::new();
+                tables.literals.push(ObjectId(id));
                 tables.bind_object(ObjectId(id), literals.next().expect("each literal has been interned"));
             }
         }

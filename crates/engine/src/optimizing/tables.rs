@@ -14,6 +14,8 @@ pub struct Tables {
     /// Each holds an [`ObjRef`]. After the objects comes a slot for each class, with its mirror if it can be unloaded.
     references: Box<[AtomicU32]>,
     bound_references: AtomicU32,
+    /// The strings that nothing but this code may have resolved.
+    pub literals: Vec<ObjectId>,
 }
 
 impl Tables {
@@ -23,6 +25,7 @@ impl Tables {
             methods: methods.into(),
             references: (0..objects + classes).map(|_| AtomicU32::new(0)).collect(),
             bound_references: AtomicU32::new(0),
+            literals: Vec::new(),
         }
     }
 
@@ -90,10 +93,14 @@ impl Tables {
         self.references.iter().map(|reference| ObjRef(reference.load(Relaxed))).filter(|it| !it.is_null())
     }
 
-    pub fn visit_references(&self, visit: &mut dyn FnMut(&mut ObjRef)) {
-        let bound = self.references.iter().filter(|reference| reference.load(Relaxed) != 0);
-        // SAFETY: only the collector calls this, while the world is stopped.
-        bound.for_each(|reference| visit(unsafe { &mut *reference.as_ptr().cast() }));
+    /// Visits the literals, the other references, or both.
+    pub fn visit_references(&self, [literals, others]: [bool; 2], visit: &mut dyn FnMut(&mut ObjRef)) {
+        for (id, reference) in (0..).map(ObjectId).zip(&self.references).filter(|entry| entry.1.load(Relaxed) != 0) {
+            if (literals && others) || self.literals.binary_search(&id).map_or(others, |_| literals) {
+                // SAFETY: only the collector calls this, while the world is stopped.
+                visit(unsafe { &mut *reference.as_ptr().cast() });
+            }
+        }
     }
 
     pub fn has_lost_a_reference(&self) -> bool {

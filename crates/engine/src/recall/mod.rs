@@ -1,4 +1,4 @@
-//! What a program's earlier runs have left in the cache: profiles and optimised code, by the keys of their classes.
+//! What a program's earlier runs have left in the cache: profiles, optimised code, and the checks that classes passed.
 
 mod saving;
 
@@ -9,6 +9,7 @@ use std::time::Instant;
 use hashbrown::HashMap;
 use ijen_cache::{Cache, Name, Pack, hash_with};
 use ijen_jit::Features;
+use ijen_runtime::execution::Check;
 use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
@@ -23,6 +24,9 @@ const MAX_ATTEMPTS: u32 = 12;
 /// A record's group is its class's key. Its item is its method's position, then one of these or a loop's bci plus 2.
 const PROFILE: u32 = 0;
 const ENTRY: u32 = 1;
+
+/// A program that keeps making new classes must not fill its memory with their records.
+const MAX_UNSAVED_CHECKS: usize = 100_000;
 
 type Address = (u64, u32);
 
@@ -41,6 +45,7 @@ struct Store {
     uses: Mutex<HashMap<Address, Use>>,
     /// The code that has come or gone since the pack was written.
     news: Mutex<HashMap<Address, Option<Vec<u8>>>>,
+    passed_checks: Mutex<HashMap<Address, Vec<u8>>>,
 }
 
 static STORE: OnceLock<Store> = OnceLock::new();
@@ -80,6 +85,7 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
         pack,
         uses: Mutex::default(),
         news: Mutex::default(),
+        passed_checks: Mutex::default(),
     });
     Class::all(env).into_iter().filter(|class| class.state() >= ClassState::Linked).for_each(prepare);
 }
@@ -148,7 +154,36 @@ pub fn keep(task: Task, record: Vec<u8>) {
     report(task, Some(record));
 }
 
+/// The code has died with a class or object, and may serve for another like it.
+pub fn offer_again(task: Task) {
+    if let Some((store, address)) = STORE.get().zip(code_address(task))
+        && !store.news.lock().contains_key(&address)
+    {
+        store.uses.lock().remove(&address);
+    }
+}
+
 /// The code has proved wrong.
 pub fn forget(task: Task) {
     report(task, None);
+}
+
+/// Its group is a hash of the class file.
+fn check_address(check: Check) -> Address {
+    match check {
+        Check::Format(hash) => (hash, u32::MAX - 1),
+        Check::Verification(hash) => (hash, u32::MAX),
+    }
+}
+
+pub fn passed_before(check: Check) -> Option<Vec<u8>> {
+    STORE.get()?.read(check_address(check))
+}
+
+pub fn note_passed(check: Check, evidence: Vec<u8>) {
+    if let Some(mut passed) = STORE.get().map(|store| store.passed_checks.lock())
+        && passed.len() < MAX_UNSAVED_CHECKS
+    {
+        passed.insert(check_address(check), evidence);
+    }
 }

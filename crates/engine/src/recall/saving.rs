@@ -21,6 +21,8 @@ const MIN_STEPS: u64 = 600;
 const STEP_SAVING: Duration = Duration::from_nanos(4);
 /// A method whose code has been made for this many runs is not one that more compiling helps.
 const MAX_COMPILATIONS: u8 = 4;
+/// Fewer newly checked classes than this do not pay for writing the pack.
+const MIN_NEW_CHECKS: usize = 200;
 const FIRST_SAVE_AFTER: Duration = Duration::from_secs(10);
 
 impl Store {
@@ -67,15 +69,19 @@ impl Store {
                 writer.insert(group, item, 0, record);
             }
         }
-        let loaded: HashSet<_> = Class::all(env).into_iter().map(|class| class.key().0).collect();
+        let passed_checks = std::mem::take(&mut *self.passed_checks.lock());
+        passed_checks.into_iter().for_each(|((group, item), evidence)| writer.insert(group, item, 0, evidence));
+        let groups = |class: &Class| [Some(class.key().0), class.content_hash()];
+        let loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups).flatten().collect();
         env.blocked(|| {
             let pack = self.pack.read();
+            let contents = pack.read_all();
             for entry in pack.entries() {
                 let age = if loaded.contains(&entry.group) { 0 } else { entry.tag + 1 };
                 let is_superseded =
                     news.contains_key(&(entry.group, entry.item)) || writer.contains(entry.group, entry.item);
-                if let Some(record) = (age <= MAX_AGE && !is_superseded).then(|| pack.read(entry)).flatten() {
-                    writer.insert(entry.group, entry.item, age, record);
+                if let Some(record) = (age <= MAX_AGE && !is_superseded).then(|| contents.record(entry)).flatten() {
+                    writer.insert(entry.group, entry.item, age, record.to_vec());
                 }
             }
             let idle_saves = if news.is_empty() { pack.note + 1 } else { 0 };
@@ -111,7 +117,10 @@ pub fn finish(env: &mut Env<'_>) {
         (pack.exists(), pack.note)
     };
     let will_compile = has_run_before && saving > elapsed / 100;
-    let has_news = will_compile || idle_saves < MAX_IDLE_SAVES || !store.news.lock().is_empty();
+    let has_news = will_compile
+        || idle_saves < MAX_IDLE_SAVES
+        || !store.news.lock().is_empty()
+        || store.passed_checks.lock().len() >= MIN_NEW_CHECKS;
     if !has_news || !store.cache.is_writable() {
         return;
     }

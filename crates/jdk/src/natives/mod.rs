@@ -4,6 +4,7 @@ mod array;
 pub mod binding;
 mod class;
 mod constant_pool;
+mod inflater;
 pub mod loader;
 mod management;
 mod module;
@@ -37,6 +38,7 @@ pub fn find(method: &Method) -> Option<NativeFunction> {
         stack_walker::find,
         constant_pool::find,
         null_pointer::find,
+        inflater::find,
         management::find,
         crate::foreign::find,
     ];

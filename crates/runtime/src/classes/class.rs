@@ -30,7 +30,12 @@ pub enum ClassState {
 }
 
 pub(super) enum Form {
-    Declared { bytes: Cow<'static, [u8]>, index: Box<[u32]> },
+    /// Bytes that are borrowed from the JDK's image have no hash.
+    Declared {
+        bytes: Cow<'static, [u8]>,
+        index: Box<[u32]>,
+        hash: Option<u64>,
+    },
     Array(&'static Class),
     Primitive(Kind),
 }
@@ -126,7 +131,7 @@ impl Class {
     #[inline]
     pub fn try_image(&self) -> Option<ClassImage<'_>> {
         match &self.form {
-            Form::Declared { bytes, index } => Some(ClassImage::new(bytes, index)),
+            Form::Declared { bytes, index, .. } => Some(ClassImage::new(bytes, index)),
             _ => None,
         }
     }
@@ -139,6 +144,11 @@ impl Class {
     #[inline]
     pub fn name(&self) -> &[u8] {
         &self.name
+    }
+
+    /// A hash of its class file, unless that is part of the JDK.
+    pub fn content_hash(&self) -> Option<u64> {
+        if let Form::Declared { hash, .. } = self.form { hash } else { None }
     }
 
     /// The same in every run.

@@ -14,6 +14,7 @@ use super::heritage::{Heritage, all_interfaces};
 use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
 use super::{Class, ClassState, Loader, Method, Package};
+use crate::execution::Check;
 use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
 use crate::memory::metadata::{Block, MetaSlice};
 use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, Verification, vm};
@@ -114,12 +115,20 @@ impl Loader {
     fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<Box<Class>> {
         let Definition { bytes, name, is_trusted, hidden, .. } = definition;
         let is_hidden = hidden.is_some();
+        // Like a class's key, it has 63 bits.
+        let hash = matches!(bytes, Cow::Owned(_)).then(|| ijen_cache::hash(&bytes) >> 1);
+        // What passes only with preview features must not be taken to pass without.
+        let check = hash.filter(|_| !is_trusted && !vm().options.enable_preview).map(Check::Format);
+        let is_sound = is_trusted || check.is_some_and(|check| vm().executor.passed_before(check).is_some());
         let checks = match (vm().options.verification, vm().options.enable_preview) {
-            _ if is_trusted => Checks::Trusted,
+            _ if is_sound => Checks::Trusted,
             (Verification::None, preview) => Checks::Lenient { preview },
             (_, preview) => Checks::Full { preview },
         };
         let index = ijen_classfile::parse(&bytes, checks).map_err(|error| throw_format_error(env, &error, name))?;
+        if let Some(check) = check.filter(|_| !is_sound) {
+            vm().executor.note_passed(check, Vec::new());
+        }
         let image = ClassImage::new(&bytes, &index);
         let name = name.unwrap_or(image.name());
         if !is_hidden && name != image.name() {
@@ -158,7 +167,7 @@ impl Loader {
             is_hidden,
             is_trusted,
             is_unloadable: !self.is_permanent() || hidden.is_some_and(|hidden| !hidden.is_strong),
-            form: Form::Declared { bytes, index },
+            form: Form::Declared { bytes, index, hash },
         }))
     }
 }
@@ -191,7 +200,7 @@ fn assemble(parts: Parts) -> Box<Class> {
         name.extend(format!("+0x{address:016x}").bytes());
     }
     let (image, component) = match &form {
-        Form::Declared { bytes, index } => (Some(ClassImage::new(bytes, index)), None),
+        Form::Declared { bytes, index, .. } => (Some(ClassImage::new(bytes, index)), None),
         Form::Array(component) => (None, Some(*component)),
         Form::Primitive(_) => (None, None),
     };

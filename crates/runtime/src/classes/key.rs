@@ -4,15 +4,13 @@
 //! follows from those, such as layout, selection and subtyping, is the same for equal keys. No two live classes share
 //! a key: a repeat takes the next of a short series.
 
-use std::borrow::Cow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashTable;
-use ijen_cache::{hash, hash_with};
+use ijen_cache::hash_with;
 use parking_lot::RwLock;
 
 use super::Class;
-use super::class::Form;
 use crate::Env;
 
 const MAX_REPEATS: u64 = 16;
@@ -47,12 +45,12 @@ impl Class {
 
     /// `None` if something that it depends on has no lasting key.
     fn content_key(&self, env: &Env<'_>) -> Option<u64> {
-        let (mut key, component) = match &self.form {
-            // The whole of the JDK's image is part of the name of every file in the cache.
-            Form::Declared { bytes: Cow::Borrowed(_), .. } | Form::Primitive(_) => (hash(self.name()), None),
-            Form::Declared { bytes, .. } => (hash(bytes), None),
-            Form::Array(component) => (0, Some(*component)),
-        };
+        // The whole of the JDK's image is part of the name of every file in the cache.
+        let (mut key, component) = (self.content_hash().unwrap_or(self.name_hash), self.component());
+        if component.is_some() {
+            // Its name may hold the address of a hidden class.
+            key = 0;
+        }
         let loader = self.loader();
         let standing =
             [loader.is_bootstrap(), loader.is_bootstrap_or_platform(env), loader.is_permanent(), self.is_trusted];

@@ -6,6 +6,13 @@ use ijen_cache::Cache;
 use super::{Arguments, Value};
 use crate::{Class, Definition, Env, Loader, Method, Obj, Result, World};
 
+/// A check of the class file with this hash.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Check {
+    Format(u64),
+    Verification(u64),
+}
+
 /// Runs Java code.
 pub trait Executor: Sync {
     /// Called once, when the VM has been created.
@@ -28,6 +35,11 @@ pub trait Executor: Sync {
 
     /// Starts to use what earlier runs have left in `cache`. `program` covers the JDK and names the program.
     fn recall(&self, env: &Env<'_>, cache: Cache, program: u64);
+
+    /// The evidence that an earlier run noted.
+    fn passed_before(&self, check: Check) -> Option<Vec<u8>>;
+
+    fn note_passed(&self, check: Check, evidence: Vec<u8>);
 
     /// Leaves what this run has learned for the next. The process is about to end.
     fn remember(&self, env: &mut Env<'_>);

@@ -7,5 +7,5 @@ mod hooks;
 mod value;
 
 pub use frame::{Activation, Frame, Frames};
-pub use hooks::{Executor, Library, NativeFunction};
+pub use hooks::{Check, Executor, Library, NativeFunction};
 pub use value::{Arguments, Value};

@@ -3,6 +3,7 @@
 use ijen_classfile::{ClassImage, subroutines};
 use ijen_verifier::{Classes, Error, LoadFailed};
 
+use crate::execution::Check;
 use crate::{Class, Env, Exception, Method, Result, Thrown, Verification, vm};
 
 /// A method, and the body of a `Code` attribute to run in place of its own.
@@ -21,7 +22,7 @@ pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Re
     }
     let mut view = View { env, class, thrown: None };
     if is_due {
-        ijen_verifier::verify(class.image(), class.name(), &mut view).map_err(|error| view.throw(error))?;
+        verify(class, &mut view).map_err(|error| view.throw(error))?;
     }
     for method in class.methods() {
         let Some(code) = method.image().code().filter(|&code| subroutines::is_needed(code)) else { continue };
@@ -29,6 +30,18 @@ pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Re
         rewritten.push((method, body));
     }
     Ok(rewritten)
+}
+
+fn verify(class: &Class, view: &mut View<'_, '_>) -> std::result::Result<(), Error> {
+    let check = class.content_hash().map(Check::Verification);
+    if let Some(transcript) = check.and_then(|check| vm().executor.passed_before(check))
+        && ijen_verifier::still_verifies(&transcript, view)?
+    {
+        return Ok(());
+    }
+    let transcript = ijen_verifier::verify_with_transcript(class.image(), class.name(), view)?;
+    check.into_iter().zip([transcript]).for_each(|(check, transcript)| vm().executor.note_passed(check, transcript));
+    Ok(())
 }
 
 struct View<'e, 's> {

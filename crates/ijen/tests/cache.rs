@@ -1,0 +1,268 @@
+//! The cache never changes a result, whatever changes or breaks between runs.
+
+mod support;
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use support::IJEN;
+
+/// `step` is hot before `Late` is loaded and again after, so its code is installed ahead of that class.
+const MAIN: &str = r#"
+import java.util.function.LongUnaryOperator;
+public class Main {
+    static final int SMALL = Integer.getInteger("small", 3);
+    static final long SECRET = Long.getLong("secret", 0);
+    static final String WORD = System.getenv().getOrDefault("WORD", "none");
+    static final boolean FLAG = Boolean.getBoolean("flag");
+
+    static long step(Object any, Shape shape, int n) {
+        long sum = shape.area(n) + SMALL + (SECRET ^ n) % 7 + WORD.charAt(0) + (FLAG ? 1 : 0);
+        if (any != null && any instanceof Unseen) sum++;
+        if (n < 0) sum += Late.TABLE[n & 1] + Late.SCALE * ((LongUnaryOperator) x -> x + n).applyAsLong(2);
+        return sum;
+    }
+
+    static long heat(Object any, Shape shape, int sign) {
+        long sum = 0;
+        for (int n = 1; n < 30_000; n++) sum += step(any, shape, sign * n);
+        return sum;
+    }
+
+    public static void main(String[] args) {
+        System.out.println(heat(null, new Square(), 1));
+        System.out.println(heat("", new Late(), -1) + heat("", new Square(), -1));
+        System.out.println(java.util.Locale.getDefault() + " " + System.getProperty("user.dir") + " " + args.length);
+    }
+}
+class Square extends Shape { long area(int n) { return n * 2L; } }
+class Unseen {}
+"#;
+
+const SHAPE: &str = "abstract class Shape { abstract long area(int n); }";
+
+const LATE: &str = r#"class Late extends Shape {
+    static final int SCALE = Integer.getInteger("scale", 5);
+    static final int[] TABLE = {7, 9};
+    static { System.out.println("Late"); }
+    int width = 11, depth = 2;
+    long area(int n) { return n * width - depth; }
+}"#;
+
+/// Runs `Main` in a loader that prints each name that it is asked for.
+const WATCHER: &str = r#"public class Watcher extends java.net.URLClassLoader {
+    Watcher() throws Exception { super(new java.net.URL[] {new java.io.File("classes").toURI().toURL()}, null); }
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+        System.out.println(name);
+        return super.loadClass(name, resolve);
+    }
+    public static void main(String[] args) throws Exception {
+        new Watcher().loadClass("Main").getMethod("main", String[].class).invoke(null, (Object) args);
+    }
+}"#;
+
+struct Project {
+    folder: tempfile::TempDir,
+    main: &'static str,
+    hot_method: &'static str,
+}
+
+impl Project {
+    /// With a cache that has seen two runs.
+    fn warmed(main: &'static str, options: &[&str]) -> Self {
+        // The code of `step` waits until a watching loader has been asked for all that it names.
+        let hot_method = if main == "Watcher" { "Square::area" } else { "Main::step" };
+        let project = Self { folder: tempfile::tempdir().unwrap(), main, hot_method };
+        project.compile(&[("Main", MAIN), ("Shape", SHAPE), ("Late", LATE), ("Watcher", WATCHER)]);
+        (0..2).for_each(|_| project.check(&[&["-Xbatch"], options].concat()));
+        assert!(project.uses_cached_code(options));
+        project
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn compile(&self, sources: &[(&str, &str)]) {
+        let write = |&(name, text): &(&str, &str)| {
+            let path = self.path(&format!("{name}.java"));
+            fs::write(&path, text).map(|()| path).unwrap()
+        };
+        let options = ["-cp", "classes", "-d", "classes"];
+        support::tool("javac", |javac| javac.current_dir(&self.folder).args(options).args(sources.iter().map(write)));
+    }
+
+    fn command(&self, options: &[&str]) -> Command {
+        let mut command = support::command(IJEN);
+        command.current_dir(&self.folder).env("IJEN_CACHE", "on").env("IJEN_CACHE_DIR", self.path("cache"));
+        command.env("WORD", "tamarind-4417").args(["-cp", "classes"]).args(options).args([self.main, "quince-9921"]);
+        command
+    }
+
+    fn run(&self, options: &[&str]) -> String {
+        outcome(&mut self.command(options))
+    }
+
+    fn expected(&self, options: &[&str]) -> String {
+        self.run(&[options, &["-Xint", "--cache=off"]].concat())
+    }
+
+    fn check(&self, options: &[&str]) {
+        assert_eq!(self.run(options), self.expected(options), "{options:?}");
+    }
+
+    fn uses_cached_code(&self, options: &[&str]) -> bool {
+        let log = self.run(&[options, &["--cache=read-only", "-XX:+PrintCompilation"]].concat());
+        log.lines().any(|line| line.contains(self.hot_method) && line.ends_with("taken from the cache"))
+    }
+
+    fn cache_files(&self) -> Vec<(PathBuf, Vec<u8>)> {
+        let mut paths: Vec<_> = fs::read_dir(self.path("cache")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        paths.into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    }
+}
+
+/// The standard output, the messages of any exceptions, and the status.
+fn outcome(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let (text, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    format!("{text}{}[{}]", errors.lines().filter(|line| !line.starts_with('\t')).collect::<String>(), output.status)
+}
+
+const READ_ONLY: &str = "--cache=read-only";
+
+#[test]
+fn other_settings_give_other_results() {
+    let project = Project::warmed("Main", &[]);
+    let settings = [
+        "-Dsmall=4",
+        "-Dflag=true",
+        "-Dsecret=12345678901",
+        "-Dscale=6",
+        "-Duser.language=tr",
+        "-Dfile.encoding=UTF-16",
+    ];
+    for option in
+        settings.into_iter().chain(["--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:ActiveProcessorCount=7"])
+    {
+        project.check(&[READ_ONLY, option]);
+    }
+}
+
+#[test]
+fn a_class_may_change_behind_its_size_and_time() {
+    let project = Project::warmed("Main", &[]);
+    let (class, before) = (project.path("classes/Late.class"), project.run(&[READ_ONLY]));
+    let status = fs::metadata(&class).unwrap();
+    for edited in
+        [LATE.replace("n * width", "n + width"), LATE.replace("width = 11, depth = 2", "depth = 3, width = 11")]
+    {
+        project.compile(&[("Late", &edited)]);
+        File::open(&class).unwrap().set_modified(status.modified().unwrap()).unwrap();
+        assert_eq!(fs::metadata(&class).unwrap().len(), status.len());
+        assert_ne!(project.expected(&[]), before);
+        project.check(&[READ_ONLY]);
+    }
+}
+
+#[test]
+fn a_class_may_go_missing_or_stop_verifying() {
+    let project = Project::warmed("Main", &[]);
+    fs::remove_file(project.path("classes/Unseen.class")).unwrap();
+    assert!(project.run(&[READ_ONLY]).contains("NoClassDefFoundError: Unseen"));
+    project.compile(&[("Late", "class Late {}")]);
+    assert!(project.run(&[READ_ONLY]).contains("VerifyError"));
+    project.check(&[READ_ONLY]);
+}
+
+#[test]
+fn a_loader_is_asked_for_the_same_names_in_the_same_order() {
+    let project = Project::warmed("Watcher", &[]);
+    project.check(&[]);
+    project.check(&[]);
+}
+
+#[test]
+fn moving_a_program_loses_nothing() {
+    let project = Project::warmed("Main", &[]);
+    fs::rename(project.path("classes"), project.path("elsewhere")).unwrap();
+    assert!(project.uses_cached_code(&["-cp", "elsewhere"]));
+}
+
+#[test]
+fn the_programs_data_stays_out_of_it() {
+    let secret = 0x1357_9BDF_2468_ACE1_i64;
+    let project = Project::warmed("Main", &[&format!("-Dsecret={secret}")]);
+    let folder = project.folder.path().to_str().unwrap();
+    for (path, bytes) in project.cache_files() {
+        for private in [&secret.to_le_bytes()[..], b"tamarind", b"quince", folder.as_bytes()] {
+            assert!(!bytes.windows(private.len()).any(|window| window == private), "{path:?} holds {private:?}");
+        }
+        assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0);
+    }
+}
+
+#[test]
+fn damaged_files_are_passed_over() {
+    let project = Project::warmed("Main", &[]);
+    let (files, expected) = (project.cache_files(), project.expected(&[]));
+    for round in 0..8 {
+        for (path, bytes) in &files {
+            let mut damaged = bytes.clone();
+            match round % 2 {
+                0 => damaged.truncate(bytes.len() * round / 8),
+                _ => damaged.iter_mut().skip(bytes.len() * (round - 1) / 8).step_by(997).for_each(|byte| *byte ^= 1),
+            }
+            fs::write(path, damaged).unwrap();
+        }
+        assert_eq!(project.run(&[]), expected, "round {round}");
+    }
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_is_done_without() {
+    let project = Project::warmed("Main", &[]);
+    let (files, expected) = (project.cache_files(), project.expected(&[]));
+    assert_eq!(project.run(&[READ_ONLY, "-Dsmall=9", "-Xbatch"]), project.expected(&["-Dsmall=9"]));
+    assert!(project.cache_files() == files);
+
+    assert_eq!(project.run(&["--cache-dir", "Main.java/below-a-file"]), expected);
+    let mut homeless = project.command(&[]);
+    assert_eq!(
+        outcome(homeless.env_remove("IJEN_CACHE_DIR").env_remove("HOME").env_remove("XDG_CACHE_HOME")),
+        expected
+    );
+    // A limit on the size of files fails writes as a full disk does.
+    let mut limited = support::command("sh");
+    let script = r#"ulimit -f 4; exec "$0" --cache on --cache-dir small -cp classes Main one"#;
+    assert_eq!(outcome(limited.current_dir(&project.folder).env("WORD", "t").args(["-c", script, IJEN])), expected);
+}
+
+#[test]
+fn one_that_others_can_write_is_ignored() {
+    let project = Project::warmed("Main", &[]);
+    fs::set_permissions(project.path("cache"), fs::Permissions::from_mode(0o777)).unwrap();
+    assert!(!project.uses_cached_code(&[]));
+    project.check(&[]);
+}
+
+#[test]
+fn many_runs_share_it_while_it_is_cleared() {
+    let project = Project::warmed("Main", &[]);
+    let expected = project.expected(&[]);
+    let spawn = |_| project.command(&[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let children: Vec<_> = (0..6).map(spawn).collect();
+    assert!(project.run(&["--cache-clear"]).starts_with("Cleared "));
+    for output in children.into_iter().map(|child| child.wait_with_output().unwrap()) {
+        assert_eq!(format!("{}[{}]", String::from_utf8_lossy(&output.stdout), output.status), expected);
+        assert!(output.stderr.is_empty());
+    }
+    project.run(&["--cache-clear"]);
+    assert!(project.run(&["--cache-info", "--cache-size=2m"]).contains("Files:  0\nSize:   0.0 MiB of 2.0 MiB"));
+    assert!(
+        project.run(&["--cache=sometimes"]).starts_with("Error: --cache must be on, off or read-only, not 'sometimes'")
+    );
+}
