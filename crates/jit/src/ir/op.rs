@@ -151,7 +151,7 @@ operations! {
 
     /// `(the test's operands..)`: deoptimises unless the test has this outcome.
     Guard(Test, bool, Reason) = REPEATABLE | CHECKED;
-    /// `(mirror)`: deoptimises until the class is initialised.
+    /// Deoptimises until the gate is open.
     LinkGuard(Gate) = REPEATABLE | CHECKED;
 
     Goto = ENDS_BLOCK;
