@@ -1,8 +1,8 @@
 //! The cache's folder: which files may be trusted, and how they come and go.
 
 use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -97,6 +97,23 @@ impl Cache {
         self.evict()
     }
 
+    /// As [`Self::publish`], with a checksum of eight bytes at the end.
+    pub fn publish_sealed(&self, name: Name, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        self.publish(name, |file| {
+            write(file)?;
+            let seal = hash_of(file, file.metadata()?.len())? ^ name.1;
+            file.write_all(seal.as_bytes())
+        })
+    }
+
+    /// Opens a file that [`Self::publish_sealed`] made, if it is intact. It is read whole only once.
+    pub fn sealed_file(&self, name: Name) -> Option<File> {
+        let ((file, length), mut seal) = (self.file(name)?, 0u64);
+        let length = length.checked_sub(8)?;
+        file.read_exact_at(seal.as_mut_bytes(), length).ok()?;
+        (self.remembered_hash(&file, length).ok()? ^ name.1 == seal).then_some(file)
+    }
+
     pub fn remove(&self, name: Name) {
         if self.is_writable {
             let _ = fs::remove_file(self.path(name));
@@ -141,7 +158,11 @@ impl Cache {
 
     /// A hash of a large file, which is read only if it has changed in any way since it last was.
     pub fn content_hash(&self, path: &Path) -> io::Result<u64> {
-        let mut file = File::open(path)?;
+        let file = File::open(path)?;
+        self.remembered_hash(&file, file.metadata()?.len())
+    }
+
+    fn remembered_hash(&self, file: &File, length: u64) -> io::Result<u64> {
         let status = file.metadata()?;
         // Unlike the time of modification, that of change cannot be set back.
         let identity = [status.dev(), status.ino(), status.len(), status.ctime() as u64, status.ctime_nsec() as u64];
@@ -151,13 +172,21 @@ impl Cache {
         if let Some([digest, _]) = known.filter(|known| *known == seal(known[0])) {
             return Ok(digest);
         }
-        let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 256 << 10]);
-        while let length @ 1.. = file.read(&mut buffer)? {
-            hasher.update(&buffer[..length]);
-        }
-        let _ = self.publish(name, |file| file.write_all(seal(hasher.digest()).as_bytes()));
-        Ok(hasher.digest())
+        let digest = hash_of(file, length)?;
+        let _ = self.publish(name, |file| file.write_all(seal(digest).as_bytes()));
+        Ok(digest)
     }
+}
+
+/// Of the first `length` bytes.
+fn hash_of(file: &File, length: u64) -> io::Result<u64> {
+    let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 256 << 10]);
+    for offset in (0..length).step_by(buffer.len()) {
+        let part = &mut buffer[..(length - offset).min(256 << 10) as usize];
+        file.read_exact_at(part, offset)?;
+        hasher.update(part);
+    }
+    Ok(hasher.digest())
 }
 
 #[cfg(test)]

@@ -39,6 +39,10 @@ impl Executor for Engine {
         optimizing::class_defined(env, class);
     }
 
+    fn class_instantiable(&self, env: &mut Env<'_>, class: &'static Class) {
+        optimizing::class_instantiable(env, class);
+    }
+
     fn class_linked(&self, class: &'static Class) {
         tiering::prepare(class);
     }
@@ -47,8 +51,8 @@ impl Executor for Engine {
         optimizing::class_named(env, loader, class);
     }
 
-    fn recall(&self, env: &Env<'_>, cache: ijen_cache::Cache, program: u64) {
-        recall::open(env, cache, program);
+    fn recall(&self, cache: ijen_cache::Cache, program: u64) {
+        recall::open(cache, program);
     }
 
     fn passed_before(&self, check: Check) -> Option<Vec<u8>> {

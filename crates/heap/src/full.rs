@@ -43,6 +43,7 @@ pub fn collect(spaces: &mut Spaces, clears_soft: bool, needed_bytes: usize, root
     if !moving.is_empty() {
         staying.iter().for_each(|&region| plan.update_range(region..region + REGION));
         spaces.immobile.chunks.iter().for_each(|chunk| plan.update_range(chunk.clone()));
+        plan.update_range(spaces.image.clone());
         spaces.large.objects().for_each(|object| plan.update_large(object));
         moving.iter().for_each(|&region| plan.slide(region));
         roots.visit_strong(true, &mut |slot| *slot = plan.forward(*slot));
@@ -58,7 +59,7 @@ pub fn collect(spaces: &mut Spaces, clears_soft: bool, needed_bytes: usize, root
     spaces.promotion = plan.tails.last().cloned().unwrap_or(0..0);
     spaces.old = staying;
     spaces.old.extend(filled);
-    tables.clear_marks(spaces.pool.range.clone());
+    tables.clear_marks(spaces.image.start..spaces.pool.range.end);
     pending
 }
 

@@ -1,11 +1,11 @@
 //! The heap as the runtime sees it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use ijen_abi::ObjRef;
-use ijen_abi::address::HEAP;
+use ijen_abi::address::{HEAP, IMAGE_HEAP_BYTES};
 use ijen_abi::object::{ALIGNMENT, MAX_INLINE_ALLOCATION, header};
 use ijen_abi::records::ThreadRecord;
 use parking_lot::Mutex;
@@ -29,6 +29,8 @@ const TOLERATED_WASTE: usize = KIB;
 pub struct Heap {
     pub(crate) tables: Tables,
     pub(crate) state: Mutex<State>,
+    /// The image that is being made, and where it ends.
+    image: Option<(Mapping, AtomicUsize)>,
     stress: u32,
     collections: AtomicU64,
     _mappings: (Mapping, [Mapping; 2]),
@@ -43,12 +45,29 @@ pub(crate) struct State {
 }
 
 impl Heap {
+    /// The objects of a boot image come before its own. Those are traced like any other, but never moved or freed.
     pub fn new(config: Config) -> Result<Self, ReserveError> {
-        Self::within(HEAP, config)
+        Self::after_image(HEAP.start + IMAGE_HEAP_BYTES..HEAP.end, IMAGE_HEAP_BYTES, config)
+    }
+
+    /// A heap whose immobile objects become a boot image. It must not be collected.
+    pub fn for_image() -> Result<Self, ReserveError> {
+        let mut heap = Self::new(Config { max_bytes: LEAST_MAX, initial_bytes: 0, stress: 0 })?;
+        heap.image = Some((Mapping::new(Some(HEAP.start), IMAGE_HEAP_BYTES)?, AtomicUsize::new(HEAP.start)));
+        Ok(heap)
+    }
+
+    /// Where the image that is being made ends.
+    pub fn image_end(&self) -> usize {
+        self.image.as_ref().map_or(HEAP.start, |(_, top)| top.load(Relaxed))
     }
 
     /// A heap in a part of [`HEAP`] whose ends are multiples of 2 MiB. Several can be in one process.
     pub fn within(addresses: Range<usize>, config: Config) -> Result<Self, ReserveError> {
+        Self::after_image(addresses, 0, config)
+    }
+
+    fn after_image(addresses: Range<usize>, image_bytes: usize, config: Config) -> Result<Self, ReserveError> {
         assert!(HEAP.start <= addresses.start && addresses.end <= HEAP.end);
         assert!(addresses.start.is_multiple_of(HUGE_PAGE) && addresses.end.is_multiple_of(HUGE_PAGE));
         let requested = config.max_bytes;
@@ -61,11 +80,13 @@ impl Heap {
         // Addresses to spare keep the gaps between large objects from counting against the maximum.
         let bytes = (2 * requested + HUGE_PAGE).next_multiple_of(HUGE_PAGE).min(addresses.len());
         let objects = Mapping::new(Some(addresses.start), bytes)?;
-        let (tables, table_mappings) = Tables::new(&objects.range())?;
+        let (tables, table_mappings) = Tables::new(&(addresses.start - image_bytes..objects.range().end))?;
         let policy = Policy::new(config);
         let mut spaces = Spaces::new(Pool::new(tables, objects.range(), requested, config.stress != 0));
         spaces.young_limit = policy.young_limit(&spaces);
+        spaces.image = addresses.start - image_bytes..addresses.start;
         Ok(Self {
+            image: None,
             tables,
             state: Mutex::new(State { spaces, policy, allocations: 0, refused_threads: Vec::new() }),
             stress: config.stress,
@@ -120,6 +141,10 @@ impl Heap {
     /// As [`Self::allocate`], for an object that is old from birth and never moves.
     pub fn allocate_immobile(&self, bytes: usize) -> Option<ObjRef> {
         debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));
+        if let Some((room, top)) = &self.image {
+            let start = top.fetch_add(bytes, Relaxed);
+            return (start + bytes <= room.range().end).then(|| ObjRef::from_address(start));
+        }
         let spaces = &mut self.state.lock().spaces;
         let block = if bytes > MAX_INLINE_ALLOCATION {
             spaces.large.allocate_old(&mut spaces.pool, bytes)

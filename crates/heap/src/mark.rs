@@ -108,7 +108,7 @@ impl Marker {
             }
             object.end(shape)
         };
-        if let Some(live) = self.live_bytes.get_mut(object.address() / REGION - self.first_region) {
+        if let Some(live) = self.live_bytes.get_mut((object.address() / REGION).wrapping_sub(self.first_region)) {
             let size = if bits & header::HASH_STORED == 0 { object::aligned(end) } else { object::size_with_hash(end) };
             *live += size as u32;
         }

@@ -22,6 +22,8 @@ pub struct Spaces {
     pub promotion: Range<usize>,
     pub large: LargeSpace,
     pub immobile: ImmobileSpace,
+    /// Where the objects of a boot image are, if there are any.
+    pub image: Range<usize>,
     /// The old objects, other than carded arrays, that may refer to young ones. There may be duplicates.
     pub remembered: Vec<Object>,
 }
@@ -39,6 +41,7 @@ impl Spaces {
             promotion: 0..0,
             large: LargeSpace::default(),
             immobile: ImmobileSpace::default(),
+            image: 0..0,
             remembered: Vec::new(),
         }
     }

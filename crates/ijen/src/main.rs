@@ -13,6 +13,9 @@ use ijen_engine::EXECUTOR;
 use ijen_jdk::launch::{Launch, Stream};
 use ijen_locate::Jdk;
 
+#[global_allocator]
+static ALLOCATOR: ijen_runtime::image::Allocator = ijen_runtime::image::Allocator;
+
 fn main() -> ExitCode {
     let mut context = Context { variable: &|name| env::var_os(name), note: &mut |note| print(Stream::Err, note) };
     let command_line = match command_line::parse(env::args_os().skip(1).collect(), &mut context) {

@@ -266,3 +266,26 @@ fn many_runs_share_it_while_it_is_cleared() {
         project.run(&["--cache=sometimes"]).starts_with("Error: --cache must be on, off or read-only, not 'sometimes'")
     );
 }
+
+#[test]
+fn the_boot_image_is_made_once_and_grows_with_use() {
+    let project = Project::warmed("Main", &[]);
+    let image = || project.cache_files().into_iter().find(|file| file.0.to_str().unwrap().contains("/image-"));
+    project.check(&[]);
+    let first = image().expect("two runs leave an image");
+    project.check(&["-Xgc-stress=200"]);
+    assert!(image().is_some_and(|image| image == first));
+
+    fs::write(
+        project.path("Dates.java"),
+        "void main() { IO.println(java.time.LocalDate.of(2000, 1, 31).plusMonths(1)); }",
+    )
+    .unwrap();
+    for _ in 0..2 {
+        let mut dates = support::command(IJEN);
+        dates.current_dir(&project.folder).args(["--cache=on", "--cache-dir=cache", "Dates.java"]);
+        assert_eq!(outcome(&mut dates), "2000-02-29\n[exit status: 0]");
+    }
+    assert!(image().is_some_and(|image| image.1.len() > first.1.len()));
+    project.check(&[]);
+}

@@ -123,6 +123,9 @@ impl<'s> Env<'s> {
     }
 
     fn throw_known(&mut self, exception: Exception, message: Option<&str>, cause: Option<Obj<'_>>) -> Thrown {
+        if let Err(thrown) = self.check_may_run_java() {
+            return thrown;
+        }
         if !THROWABLE.if_loaded().is_some_and(Class::is_initialized) {
             fatal(format_args!("cannot start the JDK: {exception:?}: {}", message.unwrap_or_default()));
         }
@@ -191,6 +194,15 @@ impl<'s> Env<'s> {
             spare.get_or_init(|| vm().globals.insert(error.raw(self)));
         }
         Ok(())
+    }
+
+    pub(crate) fn can_give_up(&self) -> bool {
+        SPARE_STACK_OVERFLOW.get().is_some()
+    }
+
+    /// For a VM that will run no Java code. Nothing keeps the error alive, so it must never collect.
+    pub(crate) fn set_error_for_giving_up(&self, error: Obj<'_>) {
+        SPARE_STACK_OVERFLOW.get_or_init(|| vm().weak_globals.insert(error.raw(self)));
     }
 
     /// An error that says nothing about what was being resolved, so that no failure is recorded.

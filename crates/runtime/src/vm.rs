@@ -7,6 +7,7 @@ use ijen_heap::{Config, Heap, ReserveError};
 use parking_lot::Mutex;
 
 use crate::classes::Universe;
+use crate::image::Image;
 use crate::memory::strings::StringTable;
 use crate::memory::{CollectionRecord, PendingReferences, RootTable};
 use crate::threads::{MonitorTable, Threads};
@@ -53,22 +54,44 @@ impl Vm {
         options: Options,
         executor: &'static dyn Executor,
         library: &'static dyn Library,
+        image: Option<Image>,
     ) -> Result<&'static Self, StartError> {
         let initial_bytes = options.initial_heap.unwrap_or(0);
         let max_bytes = options.max_heap.unwrap_or_else(|| default_max_heap().max(initial_bytes));
         let heap = Heap::new(Config { max_bytes, initial_bytes, stress: options.gc_stress })?;
-        let boot_loader = Loader::bootstrap();
+        Ok(Self::with_heap(options, heap, executor, library, image))
+    }
+
+    /// Creates a VM that runs no Java code, for [`Image::fill`].
+    pub fn create_for_image(executor: &'static dyn Executor, library: &'static dyn Library) -> Result<(), StartError> {
+        Heap::for_image().map(|heap| _ = Self::with_heap(Options::default(), heap, executor, library, None))
+    }
+
+    /// How many of the bootstrap loader's first classes came from an image.
+    pub fn classes_in_image(&self) -> usize {
+        self.universe.image_mirrors.len()
+    }
+
+    fn with_heap(
+        options: Options,
+        heap: Heap,
+        executor: &'static dyn Executor,
+        library: &'static dyn Library,
+        image: Option<Image>,
+    ) -> &'static Self {
+        let boot_loader = image.as_ref().map_or_else(Loader::bootstrap, |image| image.boot_loader);
+        let universe = image.as_ref().map_or_else(|| Universe::new(boot_loader), Universe::of_image);
         let created = VM.set(Self {
             options,
             heap,
             collections: Mutex::default(),
             boot_loader,
-            globals: RootTable::default(),
+            globals: image.map(|image| image.globals).unwrap_or_default(),
             weak_globals: RootTable::default(),
             executor,
             library,
             has_booted: AtomicBool::new(false),
-            universe: Universe::new(boot_loader),
+            universe,
             threads: Threads::default(),
             monitors: MonitorTable::default(),
             strings: StringTable::default(),
@@ -76,7 +99,7 @@ impl Vm {
         });
         assert!(created.is_ok(), "a process has one VM");
         executor.start();
-        Ok(vm())
+        vm()
     }
 }
 

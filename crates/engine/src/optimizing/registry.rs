@@ -180,18 +180,21 @@ fn invalidate(
 
 pub fn class_defined(env: &mut Env<'_>, class: &'static Class) {
     let mut registry = lock(env);
-    if class.has_finalizer() {
-        registry.finalizable.push(class);
-    }
     for (code, ()) in registry.missing_classes.remove(&class.key()).into_iter().flatten() {
         if code.advance(env, &mut registry, Some(class)).is_err() {
             registry.condemned.push(code);
         }
     }
     drop(registry);
-    let why = format_args!("{class} was loaded");
-    invalidate(env, Setback::Lesson, why, |_, registry| {
-        [registry.broken_by(class), registry.still_condemned()].concat()
+    invalidate(env, Setback::Lesson, format_args!("{class} was loaded"), |_, registry| registry.still_condemned());
+}
+
+pub fn class_instantiable(env: &mut Env<'_>, class: &'static Class) {
+    if class.has_finalizer() {
+        lock(env).finalizable.push(class);
+    }
+    invalidate(env, Setback::Lesson, format_args!("{class} is being initialised"), |_, registry| {
+        registry.broken_by(class)
     });
 }
 

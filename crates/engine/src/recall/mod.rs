@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use ijen_cache::{Cache, Name, Pack, hash_with};
 use ijen_jit::Features;
 use ijen_runtime::execution::Check;
-use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
+use ijen_runtime::{Class, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
 
@@ -49,6 +49,8 @@ struct Store {
 }
 
 static STORE: OnceLock<Store> = OnceLock::new();
+/// The classes that were linked before it was known which program this is.
+static LINKED_EARLY: Mutex<Vec<&'static Class>> = Mutex::new(Vec::new());
 
 fn address(method: &Method, kind: u32) -> Option<Address> {
     let key = method.class().key();
@@ -66,11 +68,12 @@ impl Store {
     }
 }
 
-pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
+pub fn open(cache: Cache, program: u64) {
     let options = &vm().options;
     // Code that was made or checked under other rules must not mix with the rest.
     let is_ordinary = options.tiers == Tiers::Optimizing
         && !options.compile_at_once
+        && !options.disable_finalization
         && options.compile_commands.is_empty()
         && options.verification != Verification::None;
     if !is_ordinary {
@@ -87,7 +90,7 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
         news: Mutex::default(),
         passed_checks: Mutex::default(),
     });
-    Class::all(env).into_iter().filter(|class| class.state() >= ClassState::Linked).for_each(prepare);
+    std::mem::take(&mut *LINKED_EARLY.lock()).into_iter().for_each(prepare);
 }
 
 pub fn is_open() -> bool {
@@ -101,7 +104,7 @@ pub fn has_news() -> bool {
 
 /// Makes the methods that were warm before come to the engine's notice at once.
 pub fn prepare(class: &'static Class) {
-    let Some(store) = STORE.get() else { return };
+    let Some(store) = STORE.get() else { return LINKED_EARLY.lock().extend((!class.is_unloadable()).then_some(class)) };
     for entry in store.pack.read().group(class.key().0) {
         let countdown = if entry.item & 0xFFFF == ENTRY { 0 } else { tiering::BASELINE_AGAIN_AFTER };
         class.methods()[entry.item as usize >> 16].countdown.fetch_min(countdown, Relaxed);

@@ -55,7 +55,7 @@ fn run_main(env: &mut Env<'_>, mode: Mode, what: &OsStr) -> Result<()> {
     let mirror = LOAD.call(env, &[true.into(), (mode as i32).into(), what.into()])?.object();
     let class = mirrored(mirror.map(|mirror| mirror.raw(env)));
     if let Mode::Jar = mode {
-        super::cache::recall_jar(env, class);
+        super::cache::recall_jar(class);
     }
     if jdk().launch.dry_run {
         return Ok(());

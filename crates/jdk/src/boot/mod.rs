@@ -1,6 +1,7 @@
 //! From an empty process to the library's `main`, and from there to the exit.
 
 mod cache;
+mod image;
 mod launcher;
 mod properties;
 
@@ -15,6 +16,7 @@ use crate::launch::Launch;
 use crate::natives::stack_trace;
 use crate::shared_library::SharedLibrary;
 use crate::{JDK, Jdk, boxing, signals, threads};
+pub use cache::remember;
 pub use properties::system_properties;
 
 /// Boots the JDK, does what `launch` says, and ends the process.
@@ -26,12 +28,14 @@ pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) ->
         libjava: SharedLibrary::of_jdk(&launch.java_home, "libjava.so"),
         launch,
     });
-    if let Err(error) = Vm::create(options, executor, jdk) {
+    // A write to the cache that is too large must fail, not end the process.
+    signals::install();
+    let image = image::map(&options, executor);
+    if let Err(error) = Vm::create(options, executor, jdk, image) {
         println!("Error occurred during initialization of VM\n{error}");
         halt(1);
     }
     raise_file_limit();
-    signals::install();
     // The first thread's stack has the size that the shell chose, not that of `-Xss`.
     if let Err(error) = threads::spawn(Thread::native_stack_size(None), || halt(main_thread())) {
         fatal(format_args!("cannot start the main thread: {error}"));
@@ -63,7 +67,7 @@ fn main_thread() -> i32 {
             if let Err(thrown) = shut_down(env) {
                 env.catch(thrown);
             }
-            ijen_runtime::vm().executor.remember(env);
+            remember(env);
         });
         i32::from(!succeeded)
     }
@@ -81,7 +85,7 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     static PHASE_2: KnownMethod = KnownMethod::new(SYSTEM, "initPhase2", "(ZZ)I");
     static PHASE_3: KnownMethod = KnownMethod::new(SYSTEM, "initPhase3", "()V");
     env.load_first_classes()?;
-    cache::recall_named_program(env);
+    cache::recall_named_program();
     STRING.initialize(env)?;
     set_unsafe_constants(env)?;
     KnownClass::new(SYSTEM).initialize(env)?;

@@ -9,9 +9,10 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use memmap2::Mmap;
+use ijen_abi::address::JDK_CLASSES;
 
 const MAGIC: u32 = 0xCAFE_DADA;
 const VERSION: u32 = 1 << 16;
@@ -27,7 +28,8 @@ const COMPRESSED_SIZE: usize = 6;
 const SIZE: usize = 7;
 
 pub struct Image {
-    map: Mmap,
+    /// Never unmapped.
+    map: &'static [u8],
     table_length: usize,
     locations: usize,
     strings: usize,
@@ -53,10 +55,18 @@ fn hash(parts: &[&[u8]], seed: u32) -> usize {
 
 impl Image {
     pub fn open(path: &Path) -> io::Result<Self> {
-        // SAFETY: an installed JDK is replaced, not rewritten in place.
-        let map = unsafe { Mmap::map(&File::open(path)?)? };
+        let file = File::open(path)?;
+        let size = file.metadata()?.len() as usize;
+        // SAFETY: the address is only a wish, and an installed JDK is replaced, not rewritten in place.
+        let map =
+            match unsafe { libc::mmap(JDK_CLASSES as _, size, libc::PROT_READ, libc::MAP_SHARED, file.as_raw_fd(), 0) }
+            {
+                libc::MAP_FAILED => return Err(io::Error::last_os_error()),
+                // SAFETY: that much has just been mapped.
+                start => unsafe { std::slice::from_raw_parts(start.cast(), size) },
+            };
         let [magic, version, _, _, length, locations_size, strings_size] =
-            std::array::from_fn(|index| word(&map, 4 * index).unwrap_or(0));
+            std::array::from_fn(|index| word(map, 4 * index).unwrap_or(0));
         let table_length = length as usize;
         let locations = HEADER_BYTES + 8 * table_length;
         let strings = locations + locations_size as usize;
@@ -67,20 +77,25 @@ impl Image {
         Ok(Self { map, table_length, locations, strings, contents })
     }
 
+    /// Whether it is where the classes of a boot image expect it.
+    pub fn is_at_fixed_address(&self) -> bool {
+        self.map.as_ptr() as usize == JDK_CLASSES
+    }
+
     pub fn bytes(&self) -> &[u8] {
-        &self.map
+        self.map
     }
 
     /// The class file of the class `name`, in internal form.
     pub fn find_class(&self, module: &str, name: &[u8]) -> Option<Resource<'_>> {
         let path = [b"/", module.as_bytes(), b"/", name, b".class"];
-        let index = match word(&self.map, HEADER_BYTES + 4 * (hash(&path, HASH_MULTIPLIER) % self.table_length))? as i32
+        let index = match word(self.map, HEADER_BYTES + 4 * (hash(&path, HASH_MULTIPLIER) % self.table_length))? as i32
         {
             0 => return None,
             redirect @ ..0 => !redirect as usize,
             seed => hash(&path, seed as u32) % self.table_length,
         };
-        let location = self.location(word(&self.map, HEADER_BYTES + 4 * (self.table_length + index))? as usize)?;
+        let location = self.location(word(self.map, HEADER_BYTES + 4 * (self.table_length + index))? as usize)?;
         let package = ijen_runtime::Package::name_of(name);
         let base = &name[package.len() + usize::from(!package.is_empty())..];
         let is_match = [(MODULE, module.as_bytes()), (PARENT, package), (BASE, base), (EXTENSION, b"class")]

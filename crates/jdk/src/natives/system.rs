@@ -124,7 +124,7 @@ fn free_memory() -> i64 {
 }
 
 fn halt(env: &mut Env<'_>, status: i32) {
-    vm().executor.remember(env);
+    boot::remember(env);
     env.blocked(|| boot::halt(status));
 }
 

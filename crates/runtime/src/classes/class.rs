@@ -73,6 +73,8 @@ pub struct Class {
     pub(super) array_class: OnceLock<&'static Class>,
     pub(crate) heritage: Heritage,
     pub(crate) nest_host: OnceLock<&'static Class>,
+    /// Whether its supertypes list it.
+    pub(super) has_joined: AtomicBool,
     pub(super) subtypes: Mutex<Vec<&'static Class>>,
     pub(super) lookup_table: Mutex<LookupTable>,
     pub(super) constant_cells: Mutex<ConstantCells>,
@@ -271,7 +273,8 @@ impl Class {
         &self.all_interfaces
     }
 
-    /// The classes that name this one as superclass or direct superinterface. Those of `Object` are not kept.
+    /// The classes that name this one as superclass or direct superinterface, and can have instances by now. Those of
+    /// `Object` are not kept.
     pub fn direct_subtypes(&self) -> Vec<&'static Self> {
         self.subtypes.lock().clone()
     }

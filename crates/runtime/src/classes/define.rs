@@ -100,9 +100,6 @@ impl Loader {
             ADD_CLASS.call(env, &[loader.into(), class.mirror(env).into()])?;
         }
         class.take_key(env);
-        class.overridden_methods().for_each(Method::mark_overridden);
-        let superclass = class.superclass.filter(|superclass| superclass.superclass.is_some());
-        superclass.iter().chain(class.direct_interfaces()).for_each(|supertype| supertype.subtypes.lock().push(class));
         vm().executor.class_defined(env, class);
         self.add_defined(class);
         if hidden.is_some() {
@@ -246,6 +243,7 @@ fn assemble(parts: Parts) -> Box<Class> {
         links: Default::default(),
         array_class: Default::default(),
         nest_host: Default::default(),
+        has_joined: Default::default(),
         subtypes: Default::default(),
         lookup_table: Default::default(),
         constant_cells: Default::default(),

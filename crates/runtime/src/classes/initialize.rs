@@ -31,14 +31,21 @@ impl Class {
 
         let _states = STATES.lock();
         if self.state() == ClassState::Loaded {
+            self.prepare_methods(rewritten);
+            self.state.store(ClassState::Linked as u8, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// A boot image has this done already. Doing it again writes only what differs, to keep the image's pages clean.
+    pub(crate) fn prepare_methods(&'static self, rewritten: Vec<(&'static super::Method, Box<[u8]>)>) {
+        if self.methods().first().is_some_and(|method| !method.is_prepared()) || !rewritten.is_empty() {
             let (links, mut rewritten) = (self.link_slots().address(), rewritten.into_iter().peekable());
             for method in self.methods() {
                 method.prepare(links, rewritten.next_if(|(other, _)| *other == method).map(|(_, code)| code));
             }
-            vm().executor.class_linked(self);
-            self.state.store(ClassState::Linked as u8, Ordering::Release);
         }
-        Ok(())
+        vm().executor.class_linked(self);
     }
 
     /// Returns when the class is initialised, or if this thread is the one initialising it.
@@ -73,6 +80,10 @@ impl Class {
             _ => {}
         }
 
+        if !self.access.is_abstract() {
+            self.join_hierarchy();
+            vm().executor.class_instantiable(env, self);
+        }
         let outcome = env.scope(|env| self.run_initializers(env).map_err(|thrown| self.record_failure(env, thrown)));
         let states = STATES.lock();
         let state = if outcome.is_ok() { ClassState::Initialized } else { ClassState::Erroneous };
@@ -82,6 +93,22 @@ impl Class {
         drop(states);
         STATE_CHANGED.notify_all();
         outcome
+    }
+
+    /// A class that is only loaded, as most of a boot image's are, is of no concern to code about its supertypes.
+    fn join_hierarchy(&'static self) {
+        static JOINING: Mutex<()> = Mutex::new(());
+        let (_only_thread, mut pending) = (JOINING.lock(), smallvec::SmallVec::<[_; 8]>::from_slice(&[self]));
+        while let Some(class) = pending.pop() {
+            if !class.has_joined.swap(true, Ordering::Relaxed) {
+                class.overridden_methods().for_each(super::Method::mark_overridden);
+                for &supertype in class.superclass.iter().chain(class.direct_interfaces()).filter(|it| !it.is_object())
+                {
+                    supertype.subtypes.lock().push(class);
+                    pending.push(supertype);
+                }
+            }
+        }
     }
 
     fn run_initializers(&'static self, env: &mut Env<'_>) -> Result<()> {

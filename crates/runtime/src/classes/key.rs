@@ -28,6 +28,16 @@ impl ClassKey {
 
 static CLASSES: RwLock<HashTable<(ClassKey, &'static Class)>> = RwLock::new(HashTable::new());
 
+/// The table of keys, on its way into or out of a boot image.
+#[derive(Default)]
+pub(crate) struct KeyTable(HashTable<(ClassKey, &'static Class)>);
+
+impl KeyTable {
+    pub fn exchange(&mut self) {
+        std::mem::swap(&mut self.0, &mut CLASSES.write());
+    }
+}
+
 fn mix(key: u64, word: u64) -> u64 {
     hash_with(&word.to_le_bytes(), key)
 }

@@ -32,7 +32,7 @@ pub struct Loader {
     initiated: RwLock<HashTable<&'static Class>>,
     pub(super) derivations: Mutex<Derivations>,
     defined: Mutex<Vec<&'static Class>>,
-    packages: Mutex<HashMap<&'static [u8], &'static Package>>,
+    packages: Mutex<HashMap<&'static [u8], &'static Package, FixedState>>,
     unnamed_module: OnceLock<&'static Module>,
 }
 
@@ -151,6 +151,11 @@ impl Loader {
     /// The classes that it has defined, hidden and array classes included.
     pub fn defined_classes(&self) -> Vec<&'static Class> {
         self.defined.lock().clone()
+    }
+
+    /// The classes that it has defined, but for the first `skipped`.
+    pub(super) fn defined_after(&self, skipped: usize) -> Vec<&'static Class> {
+        self.defined.lock()[skipped..].to_vec()
     }
 
     pub(super) fn add_defined(&self, class: &'static Class) {

@@ -172,6 +172,10 @@ impl Method {
         method
     }
 
+    pub(super) fn is_prepared(&self) -> bool {
+        self.links.load(Ordering::Relaxed) != 0
+    }
+
     /// Makes the method ready to run. `rewritten_code` replaces its `Code` attribute.
     pub(super) fn prepare(&self, links: u32, rewritten_code: Option<Box<[u8]>>) {
         if let Some(code) = rewritten_code {

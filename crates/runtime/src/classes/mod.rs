@@ -22,6 +22,7 @@ pub use class::{Class, ClassState};
 pub use define::{Definition, Hidden};
 pub use field::Field;
 pub use key::ClassKey;
+pub(crate) use key::KeyTable;
 pub use layout::pinned;
 pub use loader::Loader;
 pub use method::{Dispatch, Method, MethodState, Polymorphic};

@@ -24,8 +24,11 @@ pub trait Executor: Sync {
     /// `arguments` must be the method's, by slot, and its class must be linked.
     unsafe fn call(&self, env: &mut Env<'_>, method: &'static Method, arguments: &[u64]) -> u64;
 
-    /// The class has joined the hierarchy. No instance of it can exist until this returns.
+    /// The class has its key. Nothing can name it until this returns.
     fn class_defined(&self, env: &mut Env<'_>, class: &'static Class);
+
+    /// The class has joined the hierarchy. No instance of it can exist until this returns.
+    fn class_instantiable(&self, env: &mut Env<'_>, class: &'static Class);
 
     /// Gives each of the class's methods its first entry. Must not block.
     fn class_linked(&self, class: &'static Class);
@@ -34,7 +37,7 @@ pub trait Executor: Sync {
     fn class_named(&self, env: &mut Env<'_>, loader: &'static Loader, class: &'static Class);
 
     /// Starts to use what earlier runs have left in `cache`. `program` covers the JDK and names the program.
-    fn recall(&self, env: &Env<'_>, cache: Cache, program: u64);
+    fn recall(&self, cache: Cache, program: u64);
 
     /// The evidence that an earlier run noted.
     fn passed_before(&self, check: Check) -> Option<Vec<u8>>;

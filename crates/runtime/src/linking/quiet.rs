@@ -17,7 +17,7 @@ impl Env<'_> {
     }
 
     fn quietly<T>(&mut self, resolve: impl FnOnce(&mut Env<'_>) -> Result<T>) {
-        if !crate::vm().has_booted() {
+        if !self.can_give_up() {
             return;
         }
         self.thread().is_quiet.set(true);

@@ -1,8 +1,8 @@
 //! Resolving a class's constant pool entries for the instructions that use them.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hashbrown::HashMap;
 use ijen_abi::records::ShapeKind;
 use ijen_classfile::bytecode::{Instruction, InvokeKind, Opcode};
 use ijen_classfile::{Constant, Kind, mutf8};
@@ -18,7 +18,7 @@ use crate::{Class, Env, Exception, Field, Method, Result, Text, Value, vm};
 #[derive(Default)]
 pub(crate) struct Linkage {
     /// By the address of the slot.
-    failures: HashMap<usize, ConstantCell>,
+    failures: BTreeMap<usize, ConstantCell>,
     pub(super) adapters: Vec<MetaSlice<Adapter>>,
     wide_constants: Vec<MetaSlice<u64>>,
     pub initialization_error: Option<ConstantCell>,

@@ -79,6 +79,18 @@ impl Space {
     }
 }
 
+/// Leaves the first `bytes`, which are whole pages, to a boot image. Nothing may have been allocated.
+pub(crate) fn start_after(bytes: usize) {
+    let mut space = SPACE.lock();
+    assert_eq!(space.top, 0);
+    (space.top, space.mapped, space.used) = (bytes, bytes, bytes);
+}
+
+/// The address after the last block.
+pub(crate) fn end() -> usize {
+    METADATA.start + SPACE.lock().top
+}
+
 /// How many bytes are in use.
 pub fn used() -> usize {
     SPACE.lock().used

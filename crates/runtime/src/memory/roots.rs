@@ -84,6 +84,10 @@ impl RootTable {
         self.0.lock().free.push(global);
     }
 
+    pub(crate) fn take(&self) -> Self {
+        Self(Mutex::new(std::mem::take(&mut self.0.lock())))
+    }
+
     pub fn contains(&self, slot: *const ObjRef) -> bool {
         self.0.lock().chunks.iter().any(|chunk| chunk.as_ptr_range().contains(&slot))
     }

@@ -1,0 +1,92 @@
+//! The process's allocator. While an image is being made, it allocates where the image will be mapped.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ijen_abi::address::IMAGE_ARENA;
+
+const GRAIN: usize = 16;
+
+/// The next free address, or zero unless an image is being made. That is done on one thread.
+static TOP: AtomicUsize = AtomicUsize::new(0);
+/// The first free block of each small size.
+static FREE: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+
+/// An executable must have this as its global allocator to make or use an image.
+pub struct Allocator;
+
+pub(super) fn open() {
+    TOP.store(IMAGE_ARENA.start, Relaxed);
+}
+
+/// Returns where the arena ends.
+pub(super) fn close() -> usize {
+    TOP.swap(0, Relaxed)
+}
+
+#[inline]
+fn is_open() -> bool {
+    TOP.load(Relaxed) != 0
+}
+
+#[cold]
+fn allocate(layout: Layout) -> *mut u8 {
+    let grains = layout.size().div_ceil(GRAIN);
+    if let Some(list) = FREE.get(grains).filter(|list| list.load(Relaxed) != 0 && layout.align() <= GRAIN) {
+        // SAFETY: a free block starts with the address of the next.
+        return list.swap(unsafe { *(list.load(Relaxed) as *const usize) }, Relaxed) as *mut u8;
+    }
+    let start = TOP.load(Relaxed).next_multiple_of(layout.align());
+    TOP.store(start + grains * GRAIN, Relaxed);
+    if TOP.load(Relaxed) <= IMAGE_ARENA.end { start as *mut u8 } else { std::ptr::null_mut() }
+}
+
+// SAFETY: the arena is mapped while it is open, hands out each block once, and is never unmapped.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        if is_open() { allocate(layout) } else { unsafe { System.alloc(layout) } }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise, and a block has room for its layout.
+        unsafe {
+            if !is_open() {
+                return System.alloc_zeroed(layout);
+            }
+            let block = allocate(layout);
+            block.write_bytes(0, if block.is_null() { 0 } else { layout.size() });
+            block
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block is the system's or else the arena's, and so holds at least a word.
+        unsafe {
+            if !IMAGE_ARENA.contains(&(block as usize)) {
+                System.dealloc(block, layout);
+            } else if let Some(list) = FREE.get(layout.size().div_ceil(GRAIN)).filter(|_| is_open()) {
+                block.cast::<usize>().write(list.swap(block as usize, Relaxed));
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !IMAGE_ARENA.contains(&(block as usize)) {
+                return System.realloc(block, layout, size);
+            }
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
+    }
+}
