@@ -81,6 +81,9 @@ public class LinkageErrors {
         show(() -> child.define("Overrider", ACC_PUBLIC, "Base", made -> concrete(made, "give")).getConstructor());
         show(() -> child.define("Inheritor", ACC_PUBLIC, made -> made.withInterfaceSymbols(ClassDesc.of("Declared"), ClassDesc.of("Defaulted"))).getConstructor());
 
+        parent.define("Between", ACC_PUBLIC, made -> made.withInterfaceSymbols(ClassDesc.of("Defaulted")));
+        show(() -> child.define("Replacer", ACC_PUBLIC, "Between", made -> concrete(made, "give")).getConstructor());
+
         parent.define("Again", ACC_PUBLIC | ACC_ABSTRACT, "Base", LinkageErrors::declared);
         show(() -> parent.define("Lacking", ACC_PUBLIC, "Again", made -> calling(made, "Lacking", "Base")).getMethod("call").invoke(null));
         child.define("Mixed", INTERFACE, made -> concrete(declared(made), "other"));

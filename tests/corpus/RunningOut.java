@@ -3,7 +3,7 @@ import java.lang.constant.ClassDesc;
 import java.nio.ByteBuffer;
 import java.util.*;
 
-// options: -Xmx32m -XX:MaxDirectMemorySize=4m -XX:MaxMetaspaceSize=24m
+// options: -Xmx32m -Xlog:disable -Xbatch -XX:CompileCommand=quiet -XX:CompileCommand=dontinline,RunningOut::fillHeap -XX:-DoEscapeAnalysis -XX:MaxDirectMemorySize=4m -XX:MaxMetaspaceSize=24m
 // gc-stress: 20000
 /** Each kind of OutOfMemoryError is caught, again and again, with monitors released and the VM usable afterwards. */
 public class RunningOut {
@@ -18,6 +18,24 @@ public class RunningOut {
 
     static synchronized void grow(int size) {
         synchronized (LOCK) { kept = new Link(kept, new long[size]); }
+    }
+
+    record Pair(int left, int right) { }
+
+    static void fillHeap(boolean isWanted) {
+        while (isWanted) kept = new Link(kept, null);
+    }
+
+    /** Optimised code does not allocate the pair until the handler needs it, when the heap is full. */
+    static int withPair(int n, boolean fillsHeap) {
+        Pair pair = new Pair(n, 2 * n);
+        try {
+            fillHeap(fillsHeap);
+            return pair.left;
+        } catch (OutOfMemoryError e) {
+            kept = null;
+            return pair.right;
+        }
     }
 
     static void attempt(String what, Runnable step) {
@@ -35,9 +53,13 @@ public class RunningOut {
     }
 
     public static void main(String[] args) {
+        long sum = 0;
+        for (int n = 0; n < 20_000; n++) sum += withPair(n, false);
+        System.out.println(sum + " " + withPair(21, true));
         attempt("small objects", () -> grow(30));
         attempt("large objects", () -> grow(200_000));
         attempt("array size", () -> grow(Integer.MAX_VALUE));
+        attempt("threads", () -> new Thread(null, null, "huge", 1L << 60).start());
         attempt("dimensions", () -> kept = new int[3000][3000][3000]);
         attempt("direct memory", () -> kept = new Link(kept == null ? ByteBuffer.allocateDirect(1) : new Object[] {kept, ByteBuffer.allocateDirect(1 << 20)}, null));
         byte[] bytes = ClassFile.of().build(ClassDesc.of("Wide"), wide -> {

@@ -138,6 +138,17 @@ impl Heap {
         Some(ObjRef::from_address(range.start))
     }
 
+    /// For a small object that cannot be done without, when collecting has left no room. May pass the maximum a little.
+    pub fn allocate_past_maximum(&self, bytes: usize) -> Option<ObjRef> {
+        const OVERDRAFT: usize = 1 << 20;
+        let spaces = &mut self.state.lock().spaces;
+        let limits = (spaces.pool.max, spaces.young_limit);
+        (spaces.pool.max, spaces.young_limit) = (limits.0 + OVERDRAFT, usize::MAX);
+        let block = (bytes <= MAX_INLINE_ALLOCATION).then(|| spaces.take_eden(bytes, bytes));
+        (spaces.pool.max, spaces.young_limit) = limits;
+        Some(ObjRef::from_address(block??.into_zeroed().start))
+    }
+
     /// As [`Self::allocate`], for an object that is old from birth and never moves.
     pub fn allocate_immobile(&self, bytes: usize) -> Option<ObjRef> {
         debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));

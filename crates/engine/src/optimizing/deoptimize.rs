@@ -118,7 +118,8 @@ fn interpret<'s>(env: &mut Env<'s>, frame: &Frame, exception: Option<Obj<'s>>) -
         _ => Location::Constant(0),
     };
     let result = save(env, frame, result);
-    let (allocated, exception) = match materialize(env, frame, &site.objects) {
+    // The program already has these objects, as far as it knows, so a full heap must not take them away.
+    let (allocated, exception) = match env.with_overdraft(|env| materialize(env, frame, &site.objects)) {
         Ok(allocated) => (allocated, exception),
         Err(thrown) => (Vec::new(), Some(env.catch(thrown))),
     };

@@ -86,6 +86,12 @@ pub fn optimize(graph: &mut Graph, cfg: &Cfg, of: &Loop, entry: &LoopEntry, vm: 
     }
 }
 
+/// Starts a loop that does nothing but count at its last trip. The trips that it skips cannot overflow the counter.
+pub fn skip_idle_trips(graph: &mut Graph, cfg: &Cfg, of: &Loop) -> bool {
+    let mut context = Context { graph, cfg, of, entry: StateId::NONE };
+    of.is_innermost && context.find_counter().and_then(|counter| context.skip_to_last_trip(&counter)).is_some()
+}
+
 impl Context<'_> {
     pub fn is_invariant(&self, value: Value) -> bool {
         !self.cfg.contains(self.of, self.graph[value].block)
@@ -202,6 +208,35 @@ impl Context<'_> {
         }
         let next = self.with_long(Op::Add, last, counter.stride);
         self.add(farther, Ty::Long, &[next, first])
+    }
+
+    fn skip_to_last_trip(&mut self, counter: &Counter) -> Option<()> {
+        let graph = &*self.graph;
+        let is_idle = |&node: &Value| {
+            node == counter.test
+                || matches!(graph[node].op, Op::Goto | Op::Poll | Op::LoopEntry)
+                || graph[node].op.has(Effects::PURE)
+        };
+        let mut nodes = self.cfg.blocks_of(self.of).iter().flat_map(|&block| &graph[block].nodes);
+        nodes.all(is_idle).then_some(())?;
+        let step_of = |&phi: &Value| {
+            let (stepped, step) = graph.split_offset(graph[phi].inputs[1]);
+            (stepped == phi && step != 0).then_some((phi, step))
+        };
+        let steps: Vec<_> = graph[self.of.header].phis.iter().map(step_of).collect::<Option<_>>()?;
+
+        let (first, last) = (self.widen(graph[counter.phi].inputs[0]), self.last_value(counter, true));
+        let span = self.add(Op::Sub, Ty::Long, &[last, first]);
+        let trips = self.with_long(Op::Div, span, counter.stride);
+        let skipped = self.with_long(Op::Max, trips, 0);
+        for (phi, step) in steps {
+            let (ty, mut distance) = (self.graph[phi].ty, self.with_long(Op::Mul, skipped, step));
+            if ty == Ty::Int {
+                distance = self.add(Op::Convert, ty, &[distance]);
+            }
+            self.graph[phi].inputs[0] = self.add(Op::Add, ty, &[self.graph[phi].inputs[0], distance]);
+        }
+        Some(())
     }
 
     /// Returns whether `check` is a bounds check that guards in front of the loop now stand for.

@@ -45,6 +45,11 @@ pub fn optimize(mut graph: Graph, vm: &dyn Vm<'_>, knowledge: &mut Knowledge, ha
         }
         check(&graph, "loop optimisation");
         graph = rebuild::rebuild(&graph, vm, knowledge);
+        finish_pass(&mut graph, "rebuilding");
+        let cfg = Cfg::new(&graph);
+        if cfg.loops.iter().filter(|each| counted::skip_idle_trips(&mut graph, &cfg, each)).count() > 0 {
+            graph = rebuild::rebuild(&graph, vm, knowledge);
+        }
     }
     cleanup::remove_markers(&mut graph);
     barriers::remove_needless(&mut graph);

@@ -106,10 +106,15 @@ impl<'vm> Parser<'_, 'vm> {
 
     fn call_direct(&mut self, target: MethodId, call: &mut Call<'vm>) -> Result<(), Dead> {
         let info = self.vm.method(target);
-        if self.intrinsic(&info, call)? {
+        // The JDK's own handles are not checked, and may pass the bits of one type as another.
+        let kinds = descriptor::parameter_kinds(info.definition.descriptor());
+        let passed = call.arguments.iter().skip(usize::from(!info.definition.access().is_static()));
+        let is_well_typed = kinds.zip(passed).all(|(kind, &value)| Ty::of(kind) == self.b.graph[value].ty);
+        if is_well_typed && self.intrinsic(&info, call)? {
             return Ok(());
         }
         match info.leaf {
+            _ if !is_well_typed => {}
             Some(leaf) => self.try_leaf(target, leaf, call)?,
             None if self.inline(target, info, call) => return Ok(()),
             None => {}

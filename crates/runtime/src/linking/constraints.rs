@@ -138,20 +138,24 @@ pub(crate) fn check_overriding(env: &mut Env<'_>, class: &'static Class) -> Resu
         return Ok(());
     }
     for inherited in class.overridden_methods().filter(|method| method.class().loader() != class.loader()) {
-        let (Some(selected), theirs) = (class.declared_method(&inherited.key()), inherited.class()) else { continue };
-        let Some(culprit) = disagreement(signature_types(inherited), class, theirs) else { continue };
-        let message = format!(
-            "loader constraint violation for class {class}: when selecting overriding method '{selected}' the class \
-             loader {} of the selected method's type {class}, and the class loader {} for its super type {theirs} have \
-             different Class objects for the type {} used in the signature ({})",
-            class.loader().describe(env),
-            theirs.loader().describe(env),
-            culprit.replace('/', "."),
-            lineages(env, class, theirs),
-        );
-        return Err(env.throw(Exception::Linkage, message));
+        class.declared_method(&inherited.key()).map_or(Ok(()), |selected| check_override(env, selected, inherited))?;
     }
     check_implementations(env, class)
+}
+
+fn check_override(env: &mut Env<'_>, selected: &Method, inherited: &Method) -> Result<()> {
+    let (class, theirs) = (selected.class(), inherited.class());
+    let Some(culprit) = disagreement(signature_types(inherited), class, theirs) else { return Ok(()) };
+    let message = format!(
+        "loader constraint violation for class {class}: when selecting overriding method '{selected}' the class \
+         loader {} of the selected method's type {class}, and the class loader {} for its super type {theirs} have \
+         different Class objects for the type {} used in the signature ({})",
+        class.loader().describe(env),
+        theirs.loader().describe(env),
+        culprit.replace('/', "."),
+        lineages(env, class, theirs),
+    );
+    Err(env.throw(Exception::Linkage, message))
 }
 
 fn check_implementations(env: &mut Env<'_>, class: &'static Class) -> Result<()> {
@@ -169,6 +173,9 @@ fn check_implementations(env: &mut Env<'_>, class: &'static Class) -> Result<()>
     {
         let Ok(selected) = class.select_for_interface(inherited) else { continue };
         let (ours, theirs) = (selected.class(), inherited.class());
+        if ours == class && class.superclass().is_some_and(|superclass| superclass.is_subtype_of(theirs)) {
+            check_override(env, selected, inherited)?;
+        }
         let Some(culprit) = disagreement(signature_types(inherited), ours, theirs) else { continue };
         let message = format!(
             "loader constraint violation in interface itable initialization for class {class}: when selecting method \

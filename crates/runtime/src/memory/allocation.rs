@@ -43,15 +43,27 @@ impl<'s> Env<'s> {
                 [Collection::Young, Collection::Full { clear_soft: false }, Collection::Full { clear_soft: true }];
             let efforts = if env.thread().is_out_of_memory.get() { &efforts[..1] } else { &efforts[..] };
             let mut was_full = false;
-            efforts.iter().find_map(|&kind| {
+            let memory = efforts.iter().find_map(|&kind| {
                 if was_full && matches!(kind, Collection::Full { clear_soft: false }) {
                     return None;
                 }
                 was_full = super::collection::collect(env, world, kind, bytes);
                 attempt()
-            })
+            });
+            memory.or_else(|| env.thread().may_overdraw.get().then(|| vm().heap.allocate_past_maximum(bytes))?)
         })
-        .ok_or_else(|| self.throw_out_of_memory("Java heap space"))
+        .ok_or_else(|| {
+            self.thread().may_overdraw.set(false);
+            self.throw_out_of_memory("Java heap space")
+        })
+    }
+
+    /// Runs `body`, whose small allocations may pass the heap's maximum. It must not define a class.
+    pub fn with_overdraft<R>(&mut self, body: impl FnOnce(&mut Self) -> R) -> R {
+        self.thread().may_overdraw.set(true);
+        let result = body(self);
+        self.thread().may_overdraw.set(false);
+        result
     }
 
     /// An instance with every field zero. The class must be instantiable, and initialised or on its way.

@@ -80,6 +80,8 @@ pub struct Thread {
     pub(super) has_faulted: AtomicBool,
     /// Whether it is making an `OutOfMemoryError`.
     pub(crate) is_out_of_memory: Cell<bool>,
+    /// Whether it is in [`Env::with_overdraft`].
+    pub(crate) may_overdraw: Cell<bool>,
     /// Whether it is resolving ahead of the program, and so must run no Java code.
     pub(crate) is_quiet: Cell<bool>,
 }
