@@ -25,7 +25,7 @@ public class IntegerOps {
                 yield a / 7 + b / -8 + b / -1 + b / Integer.MIN_VALUE + b % 10 + b % 16 + b % -1 + b * 9 + (b << 33) + (b >>> -1);
             }
             default -> Integer.bitCount(a) + 3 * Integer.numberOfLeadingZeros(a) + 5 * Integer.numberOfTrailingZeros(a)
-                + Integer.rotateLeft(a, b) + Integer.reverseBytes(a) + Integer.compareUnsigned(a, b) + Math.min(a, b) + Math.abs(b);
+                + Integer.rotateLeft(a, b) + Integer.reverseBytes(a) + 3 * Short.reverseBytes((short) a) + 5 * Character.reverseBytes((char) b) + Integer.compareUnsigned(a, b) + Math.min(a, b) + Math.abs(b);
         };
     }
 

@@ -73,7 +73,9 @@ fn scaling(jdk: &Jdk, _: &[OsString]) -> Result {
     let sources = programs.map(|name| root().join(format!("bench/{name}.java")));
     run(Command::new(jdk.tool("javac")).arg("-d").arg(&classes).args(sources))?;
     let outcomes = programs.map(|name| {
-        run(Command::new(&ijen).env("JAVA_HOME", &jdk.home).args(["-Xss64m", "-cp"]).arg(&classes).arg(name))
+        // The cache would spare `Scaling` the verification that it measures.
+        let options = if name == "Scaling" { ["-Xss64m", "--cache", "off"].as_slice() } else { &[] };
+        run(Command::new(&ijen).env("JAVA_HOME", &jdk.home).args(options).arg("-cp").arg(&classes).arg(name))
     });
     outcomes.into_iter().collect()
 }

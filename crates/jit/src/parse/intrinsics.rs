@@ -29,6 +29,8 @@ enum Intrinsic {
     /// This operation on the last argument, if any, for its effect.
     Effect(Op, bool),
     FirstArgument,
+    /// Of 16 bits, which this shift extends again.
+    SwapBytes(Op),
     Get(Kind, Order),
     Put(Kind, Order),
     Update(Atomic, Kind),
@@ -60,6 +62,8 @@ fn lookup(info: &MethodInfo<'_>, features: Features) -> Option<Intrinsic> {
     let class = method.image().name();
     Some(match (class.strip_prefix(b"java/lang/").unwrap_or(class), method.name()) {
         _ if !info.is_privileged => return None,
+        (b"Short", b"reverseBytes") => SwapBytes(Op::Shr),
+        (b"Character", b"reverseBytes") => SwapBytes(Op::Ushr),
         (b"Object", b"<init>") => ObjectConstructor,
         (b"Object", b"getClass") => GetClass,
         (b"Object", b"clone") => Clone,
@@ -176,6 +180,10 @@ impl<'vm> Parser<'_, 'vm> {
             Intrinsic::Effect(op, takes_argument) => {
                 b.append(op, Ty::Void, &arguments[arguments.len() - usize::from(takes_argument)..], StateId::NONE);
                 Value::NONE
+            }
+            Intrinsic::SwapBytes(shift) => {
+                let reversed = self.b.pure(Op::ReverseBytes, Ty::Int, arguments);
+                self.b.with_constant(shift, reversed, 16)
             }
             Intrinsic::FirstArgument => arguments[0],
             Intrinsic::Get(kind, order) => {
