@@ -56,7 +56,8 @@ fn bad_options_are_refused_as_java_refuses_them() {
          -XX:+MaxHeapSize X | -XX:TieredStopAtLevel=x X | -Xmxfoo X | -Xmx0 X | -Xmx99999999999t X | -Xmx1k X | \
          -Xmsé X | -Xmn X | -Xss1.5m X | -Xms2g -Xmx1g X | -cp | -m | -p | --add-modules -x X | --describe-module | \
          --source | --source 25 -jar a.jar | -jar absent.jar | @absent | --finalization=x X | \
-         --sun-misc-unsafe-memory-access=x X",
+         --sun-misc-unsafe-memory-access=x X | --add-reads= X | --module-path= X | \
+         --patch-module=java.base=a --patch-module=java.base=b X | -XX:+DisplayVMOutputToStderr --add-modules=absent X",
     );
 }
 
@@ -108,7 +109,9 @@ fn a_source_file_runs() {
 
 #[test]
 fn modules_are_listed_and_described() {
-    assert_same_as_java("--limit-modules java.logging --list-modules | -p lib --describe-module app");
+    assert_same_as_java(
+        "--limit-modules java.logging --list-modules | --limit-modules java.base --list-modules -version | -p lib --describe-module app",
+    );
 }
 
 #[test]

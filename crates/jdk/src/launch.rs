@@ -43,6 +43,13 @@ pub struct MallocLimit {
     pub is_fatal: bool,
 }
 
+/// How a failure to set up the modules is reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BootErrors {
+    pub to_stderr: bool,
+    pub has_stack_trace: bool,
+}
+
 /// What exceptions record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Traces {
@@ -82,6 +89,7 @@ pub struct Launch {
     pub processor_count: Option<i32>,
     /// `-XX:+DisableExplicitGC`.
     pub ignores_gc_requests: bool,
+    pub boot_errors: BootErrors,
     pub malloc_limit: Option<MallocLimit>,
     /// `-Xrs`: leave the shutdown signals alone.
     pub reduce_signals: bool,

@@ -53,6 +53,11 @@ pub trait Classes {
     fn superclass(&self, class: Self::Class) -> Option<Self::Class>;
     fn direct_interfaces(&self, class: Self::Class) -> impl Iterator<Item = Self::Class>;
     fn is_in_current_package(&self, class: Self::Class) -> bool;
+
+    /// Whether `other` is the class itself or one of its superclasses.
+    fn extends(&self, class: Self::Class, other: Self::Class) -> bool {
+        std::iter::successors(Some(class), |&class| self.superclass(class)).any(|ancestor| ancestor == other)
+    }
 }
 
 impl<C: Classes> Hierarchy for C {
@@ -64,7 +69,7 @@ impl<C: Classes> Hierarchy for C {
             }
             Question::IsSubclass(class, other) => {
                 let (other, class) = (find(self, other)?, find(self, class)?);
-                ancestry(self, class).any(|ancestor| ancestor == other)
+                self.extends(class, other)
             }
             Question::CommonSuperclass(first, second) => {
                 let pair = [find(self, first)?, find(self, second)?];
@@ -77,7 +82,7 @@ impl<C: Classes> Hierarchy for C {
             }
             Question::IsProtected(class, member) => {
                 let class = find(self, class)?;
-                ancestry(self, self.current()).any(|ancestor| ancestor == class)
+                self.extends(self.current(), class)
                     && look_up(self, class, &member)
                         .is_some_and(|(holder, access)| access.is_protected() && !self.is_in_current_package(holder))
             }

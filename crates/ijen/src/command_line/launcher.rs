@@ -124,7 +124,12 @@ impl Launcher {
                     arguments.next()?.filter(|value| long_name == "--class-path" || !value.as_bytes().starts_with(b"-"))
                 }
             };
-            let value = value.ok_or_else(|| UsageError::launcher(format!("{name} requires {needed}")))?;
+            let may_be_empty = long_name == "--class-path" || (long_name == "--add-opens" && attached.is_some());
+            let Some(value) = value.filter(|value| may_be_empty || !value.is_empty()) else {
+                let is_module_path = attached.is_some() && long_name.ends_with("module-path");
+                let needed = if is_module_path { "modules to be specified" } else { needed };
+                return Err(UsageError::launcher(format!("{} requires {needed}", argument.display())));
+            };
             if self.is_source && matches!(long_name, "-jar" | "--module") {
                 return Err(UsageError::launcher(format!("Option {name} is not allowed with --source")));
             }
@@ -139,7 +144,8 @@ impl Launcher {
             "--cache-info" => self.cache_request = Some(Request::CacheInfo),
             "--cache-clear" => self.cache_request = Some(Request::CacheClear),
             "-version" | "--version" => {
-                (self.launch.show_version, self.has_purpose) = (Some(stream), true);
+                let is_answered = self.launch.action == Action::ListModules;
+                (self.launch.show_version, self.has_purpose) = ((!is_answered).then_some(stream), true);
                 return Ok(Next::Stop);
             }
             "-showversion" | "--show-version" => self.launch.show_version = Some(stream),

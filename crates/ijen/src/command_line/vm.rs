@@ -35,6 +35,7 @@ struct Reader<'a, 'c> {
     options: Options,
     launch: Launch,
     ignores_unknown: bool,
+    has_patched_base: bool,
     /// `-XX:TieredStopAtLevel`, which limits whichever mode is chosen.
     stop_level: i128,
     /// How many of each of [`MODULE_OPTIONS`] there have been.
@@ -63,8 +64,15 @@ pub fn read(
     let ignores_unknown = setting.is_some_and(|option| option == "-XX:+IgnoreUnrecognizedVMOptions");
 
     let options = Options::default();
-    let mut reader =
-        Reader { context, options, launch, ignores_unknown, stop_level: 4, module_counts: Default::default() };
+    let mut reader = Reader {
+        context,
+        options,
+        launch,
+        ignores_unknown,
+        has_patched_base: false,
+        stop_level: 4,
+        module_counts: Default::default(),
+    };
     reader.set_property("java.class.path".as_ref(), "".as_ref());
     reader.set_property("sun.java.launcher".as_ref(), "SUN_STANDARD".as_ref());
     for option in all {
@@ -116,6 +124,10 @@ impl Reader<'_, '_> {
         {
             if name == "--patch-module" && !value.as_bytes().contains(&b'=') {
                 return refuse("Missing '=' in --patch-module specification".into());
+            }
+            let patches_base = name == "--patch-module" && value.as_bytes().starts_with(b"java.base=");
+            if patches_base && std::mem::replace(&mut self.has_patched_base, true) {
+                return Err(UsageError::Initialization("Cannot specify java.base more than once to --patch-module"));
             }
             let mut property = format!("jdk.module.{}", MODULE_OPTIONS[position].1);
             if property.ends_with('.') {
@@ -195,6 +207,7 @@ impl Reader<'_, '_> {
             ("-javaagent" | "-agentlib" | "-agentpath" | "-Xrunjdwp", Some(_)) => {
                 return refuse(format!("Ijen does not support agents: {option}"));
             }
+            ("-Xlog", Some("init=debug" | "init=trace")) => self.launch.boot_errors.has_stack_trace = true,
             _ if NO_EFFECT.split(' ').any(|known| known == option) => {}
             ("-Xlog" | "-Xloggc" | "-verbose" | "-verbosegc", _) => {
                 self.warn(&format!("Ignoring {option}; Ijen has no such log"))
@@ -258,6 +271,7 @@ impl Reader<'_, '_> {
                 Ok(limit) => self.launch.malloc_limit = limit,
                 Err(()) => return refuse(format!("Improperly specified VM option '{flag}'")),
             },
+            ("DisplayVMOutputToStderr", Value::Boolean(is_on)) => self.launch.boot_errors.to_stderr = is_on,
             ("PerfMap", Value::Boolean(is_on)) => self.options.perf_map = is_on,
             ("StackTraceInThrowable", Value::Boolean(is_on)) => self.launch.traces.is_recorded = is_on,
             ("MaxJavaStackTraceDepth", Value::Integer(depth)) => {

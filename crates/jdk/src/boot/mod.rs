@@ -103,7 +103,8 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     // Reflection refuses to read fields until this has run.
     KnownClass::new("java/lang/invoke/MethodHandleNatives").initialize(env)?;
     // A failure has been reported by the library.
-    if PHASE_2.call(env, &[false.into(), false.into()])?.int() != 0 {
+    let errors = &crate::jdk().launch.boot_errors;
+    if PHASE_2.call(env, &[errors.to_stderr.into(), errors.has_stack_trace.into()])?.int() != 0 {
         halt(1);
     }
     PHASE_3.call(env, &[]).map(drop)

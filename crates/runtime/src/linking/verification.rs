@@ -89,6 +89,10 @@ impl Classes for View<'_, '_> {
         class.direct_interfaces().iter().copied()
     }
 
+    fn extends(&self, class: Self::Class, other: Self::Class) -> bool {
+        class == other || (!other.is_interface() && class.is_subtype_of(other))
+    }
+
     fn is_in_current_package(&self, class: Self::Class) -> bool {
         std::ptr::eq(class.package(), self.class.package())
     }
