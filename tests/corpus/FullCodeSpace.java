@@ -33,7 +33,7 @@ public class FullCodeSpace {
     public static void main(String[] args) throws Exception {
         byte[] bytes;
         try (InputStream in = FullCodeSpace.class.getResourceAsStream("FullCodeSpace$Work.class")) { bytes = in.readAllBytes(); }
-        LongUnaryOperator[] copies = new LongUnaryOperator[1200];
+        LongUnaryOperator[] copies = new LongUnaryOperator[4000];
         long x = 1;
         for (int round = 0; round < 2; round++) {
             for (int n = 0; n < copies.length; n++) {
