@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +14,9 @@ use crate::{Mode, Settings, hash};
 /// Only files that end in this are ever deleted, as the folder may hold others.
 const SUFFIX: &str = ".ijen";
 const PARTIAL: &str = "partial-";
+const DIGEST: &str = "digest";
+/// Digests take no room to speak of, so those of files that have changed must go by their age.
+const DIGEST_LIFE: Duration = Duration::from_secs(24 * 3600);
 /// How finely the time of last use is kept, and how long a partial file may be in the making.
 const TICK: Duration = Duration::from_secs(600);
 
@@ -61,6 +64,11 @@ impl Cache {
         self.is_writable && self.partial_file().is_ok()
     }
 
+    /// Whether it has files, or could be given some.
+    pub fn can_be_of_use(&self) -> bool {
+        fs::read_dir(&self.directory).is_ok_and(|mut entries| entries.next().is_some()) || self.is_writable()
+    }
+
     fn path(&self, Name(kind, key): Name) -> PathBuf {
         self.directory.join(format!("{kind}-{key:016x}{SUFFIX}"))
     }
@@ -102,7 +110,9 @@ impl Cache {
         self.publish(name, |file| {
             write(file)?;
             let seal = hash_of(file, file.metadata()?.len())? ^ name.1;
-            file.write_all(seal.as_bytes())
+            file.write_all(seal.as_bytes())?;
+            // It may be mapped, so it must be replaced and never written over.
+            file.set_permissions(fs::Permissions::from_mode(0o400))
         })
     }
 
@@ -134,10 +144,11 @@ impl Cache {
         files.sort_by_key(|(_, metadata)| std::cmp::Reverse(metadata.modified().ok()));
         let mut kept = 0;
         for (path, metadata) in files {
-            let is_partial =
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PARTIAL.as_bytes()));
+            let is =
+                |kind: &str| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(kind.as_bytes()));
+            let is_left_over = (is(PARTIAL) && age(&metadata) > TICK) || (is(DIGEST) && age(&metadata) > DIGEST_LIFE);
             kept += metadata.len();
-            if kept > self.max_bytes || (is_partial && age(&metadata) > TICK) {
+            if kept > self.max_bytes || is_left_over {
                 let _ = fs::remove_file(path);
             }
         }
@@ -166,7 +177,7 @@ impl Cache {
         let status = file.metadata()?;
         // Unlike the time of modification, that of change cannot be set back.
         let identity = [status.dev(), status.ino(), status.len(), status.ctime() as u64, status.ctime_nsec() as u64];
-        let name = Name("digest", hash(identity.as_bytes()));
+        let name = Name(DIGEST, hash(identity.as_bytes()));
         let seal = |digest: u64| [digest, hash([digest, name.1].as_bytes())];
         let known = self.file(name).and_then(|(file, _)| <[u64; 2]>::read_from_io(file).ok());
         if let Some([digest, _]) = known.filter(|known| *known == seal(known[0])) {
@@ -191,8 +202,6 @@ fn hash_of(file: &File, length: u64) -> io::Result<u64> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     pub fn cache_in(folder: &Path, mode: Mode, max_bytes: u64) -> Option<Cache> {

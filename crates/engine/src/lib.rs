@@ -90,6 +90,7 @@ impl Executor for Engine {
     fn classes_unloaded(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]) {
         optimizing::classes_unloaded(env, world);
         method_data::forget_unloaded(classes);
+        recall::forget_unloaded(classes);
     }
 
     fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool) {

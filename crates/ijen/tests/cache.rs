@@ -16,10 +16,11 @@ public class Main {
     static final int SMALL = Integer.getInteger("small", 3);
     static final long SECRET = Long.getLong("secret", 0);
     static final String WORD = System.getenv().getOrDefault("WORD", "none");
+    static final int PIN = Integer.getInteger("pin", 0);
     static final boolean FLAG = Boolean.getBoolean("flag");
 
     static long step(Object any, Shape shape, int n) {
-        long sum = shape.area(n) + SMALL + (SECRET ^ n) % 7 + WORD.charAt(0) + (FLAG ? 1 : 0);
+        long sum = shape.area(n) + SMALL + (SECRET ^ n) % 7 + WORD.charAt(0) + (FLAG ? 1 : 0) + (PIN ^ n);
         if (any != null && any instanceof Unseen) sum++;
         if (n < 0) sum += Late.TABLE[n & 1] + Late.SCALE * ((LongUnaryOperator) x -> x + n).applyAsLong(2);
         return sum;
@@ -74,8 +75,12 @@ impl Project {
     fn warmed(main: &'static str, options: &[&str]) -> Self {
         // The code of `step` waits until a watching loader has been asked for all that it names.
         let hot_method = if main == "Watcher" { "Square::area" } else { "Main::step" };
+        Self::of(&[("Main", MAIN), ("Shape", SHAPE), ("Late", LATE), ("Watcher", WATCHER)], main, hot_method, options)
+    }
+
+    fn of(sources: &[(&str, &str)], main: &'static str, hot_method: &'static str, options: &[&str]) -> Self {
         let project = Self { folder: tempfile::tempdir().unwrap(), main, hot_method };
-        project.compile(&[("Main", MAIN), ("Shape", SHAPE), ("Late", LATE), ("Watcher", WATCHER)]);
+        project.compile(sources);
         (0..2).for_each(|_| project.check(&[&["-Xbatch"], options].concat()));
         assert!(project.uses_cached_code(options));
         project
@@ -195,12 +200,15 @@ fn moving_a_program_loses_nothing() {
 #[test]
 fn the_programs_data_stays_out_of_it() {
     let secret = 0x1357_9BDF_2468_ACE1_i64;
-    let project = Project::warmed("Main", &[&format!("-Dsecret={secret}")]);
+    let project = Project::warmed("Main", &[&format!("-Dsecret={secret}"), "-Dpin=48213"]);
     let folder = project.folder.path().to_str().unwrap();
     for (path, bytes) in project.cache_files() {
         for private in [&secret.to_le_bytes()[..], b"tamarind", b"quince", folder.as_bytes()] {
             assert!(!bytes.windows(private.len()).any(|window| window == private), "{path:?} holds {private:?}");
         }
+        // Four bytes turn up by chance in a file the size of the image, which holds no code.
+        let is_code = path.to_str().unwrap().contains("/code-");
+        assert!(!is_code || !bytes.windows(4).any(|window| window == 48213_i32.to_le_bytes()));
         assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0);
     }
 }
@@ -216,6 +224,7 @@ fn damaged_files_are_passed_over() {
                 0 => damaged.truncate(bytes.len() * round / 8),
                 _ => damaged.iter_mut().skip(bytes.len() * (round - 1) / 8).step_by(997).for_each(|byte| *byte ^= 1),
             }
+            let _ = fs::remove_file(path);
             fs::write(path, damaged).unwrap();
         }
         assert_eq!(project.run(&[]), expected, "round {round}");
@@ -288,4 +297,110 @@ fn the_boot_image_is_made_once_and_grows_with_use() {
     }
     assert!(image().is_some_and(|image| image.1.len() > first.1.len()));
     project.check(&[]);
+}
+
+#[test]
+fn a_class_may_come_to_hide_a_static_that_it_inherited() {
+    let main = "public class Main {
+        static int step() { return Sub.f() + Sub.x; }
+        public static void main(String[] args) { long sum = Base.f(); for (int n = 0; n < 30_000; n++) sum += step(); System.out.println(sum); }
+    }
+    class Base { static int x = 1; static int f() { return 2; } }";
+    let project = Project::of(&[("Main", main), ("Sub", "class Sub extends Base {}")], "Main", "Main::step", &[]);
+    project.compile(&[("Sub", "class Sub extends Base { static int x = 10; static int f() { return 20; } }")]);
+    assert_eq!(project.run(&[]), "900002\n[exit status: 0]");
+}
+
+#[test]
+fn an_instance_that_escapes_its_initialiser_waits_for_the_statics() {
+    let main = r#"public class Main {
+        static class Slow {
+            static int value;
+            static Thread reader;
+            static { if (Boolean.getBoolean("race")) reader = race(new Slow()); value = 7; }
+            int step() { return value; }
+        }
+        static Thread race(Slow early) {
+            Thread reader = new Thread(() -> System.out.println(early.step()));
+            reader.start();
+            try { reader.join(300); } catch (InterruptedException e) { throw new Error(e); }
+            return reader;
+        }
+        public static void main(String[] args) { Slow slow = new Slow(); for (int n = 0; n < 30_000; n++) slow.step(); }
+    }"#;
+    let project = Project::of(&[("Main", main)], "Main", "Slow::step", &[]);
+    assert_eq!(project.run(&["-Drace=true"]), "7\n[exit status: 0]");
+}
+
+#[test]
+fn a_parent_loader_may_change_a_type_that_its_child_only_declares() {
+    let main = r#"public class Main {
+        public static void main(String[] args) throws Exception {
+            var child = new java.net.URLClassLoader(new java.net.URL[] {new java.io.File("plugin/").toURI().toURL()});
+            ((java.util.function.Consumer<Object>) child.loadClass("Plugin").getConstructor().newInstance()).accept(new Holder());
+        }
+    }"#;
+    let plugin = r#"public class Plugin implements java.util.function.Consumer<Object> {
+        static boolean step(Holder holder) { return pass(holder.get()); }
+        static boolean pass(Part part) { return (Object) part instanceof Kind; }
+        public void accept(Object holder) {
+            if (Boolean.getBoolean("ask")) new Part();
+            int count = 0;
+            for (int n = 0; n < 30_000; n++) if (step((Holder) holder)) count++;
+            System.out.println(count);
+        }
+    }"#;
+    let holder = "public class Holder { Part part = new Part(); public Part get() { return part; } }";
+    let project = Project { folder: tempfile::tempdir().unwrap(), main: "Main", hot_method: "Plugin::step" };
+    let [kind, part] = [("Kind", "public class Kind {}"), ("Part", "public class Part extends Kind {}")];
+    project.compile(&[("Main", main), ("Plugin", plugin), ("Holder", holder), kind, part]);
+    fs::create_dir(project.path("plugin")).unwrap();
+    fs::rename(project.path("classes/Plugin.class"), project.path("plugin/Plugin.class")).unwrap();
+    (0..2).for_each(|_| project.check(&["-Xbatch", "-Dask=true"]));
+    assert!(project.uses_cached_code(&["-Dask=true"]));
+    project.compile(&[("Part", "public class Part {}")]);
+    assert_eq!(project.run(&[]), "0\n[exit status: 0]");
+}
+
+#[test]
+fn no_thread_of_the_program_runs_while_it_is_written() {
+    let main = r#"public class Main {
+        static int step(int n) { return String.format("%d %.2f", n, n / 3.0).replaceAll("[1-3]+", "x").length(); }
+        public static void main(String[] args) throws Exception {
+            for (int n = 0; n < 5000; n++) step(n);
+            // The watchdog acts as soon as the cache has been written.
+            java.io.File cache = new java.io.File("cache");
+            Thread watchdog = new Thread(() -> {
+                for (long before = cache.lastModified(); cache.lastModified() == before;) Thread.onSpinWait();
+                Runtime.getRuntime().halt(9);
+            });
+            watchdog.setDaemon(true);
+            if (Boolean.getBoolean("watch")) watchdog.start();
+        }
+    }"#;
+    let project = Project::of(&[("Main", main)], "Main", "Main::step", &[]);
+    project.run(&["--cache-clear"]);
+    (0..3).for_each(|_| assert_eq!(project.run(&["-Dwatch=true"]), "[exit status: 0]"));
+}
+
+#[test]
+fn a_run_that_is_killed_while_writing_does_no_harm() {
+    let project = Project::warmed("Main", &[]);
+    let expected = project.expected(&[]);
+    for _ in 0..4 {
+        project.run(&["--cache-clear"]);
+        project.run(&[]);
+        let mut ijen = Command::new(IJEN);
+        ijen.current_dir(&project.folder).env("JAVA_HOME", &support::JDK.home).stdout(Stdio::null());
+        let mut child = ijen.args(["--cache=on", "--cache-dir=cache", "-cp", "classes", "Main"]).spawn().unwrap();
+        let is_partial = |entry: fs::DirEntry| {
+            entry.file_name().to_str().unwrap().starts_with("partial-") && entry.metadata().is_ok_and(|it| it.len() > 0)
+        };
+        while child.try_wait().unwrap().is_none() {
+            if fs::read_dir(project.path("cache")).unwrap().flatten().any(is_partial) {
+                child.kill().unwrap();
+            }
+        }
+        assert_eq!(project.run(&[]), expected);
+    }
 }

@@ -130,14 +130,22 @@ pub struct Manifest {
     pub gates: Vec<(Gate, Vec<u32>)>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Origin {
+    /// A literal, or part of one.
+    ClassFile,
+    /// Part of the JDK's own workings.
+    Machinery,
+}
+
 /// The facts of a compilation in progress.
 #[derive(Default)]
 pub struct Transcript {
     facts: Vec<Fact>,
     known: HashSet<Fact>,
     pub literals: HashMap<ObjectId, &'static [u8]>,
-    /// Literals and their parts, which are in the class file for anyone to see.
-    pub public_objects: HashSet<ObjectId>,
+    /// For the objects that are not the program's data.
+    pub origins: HashMap<ObjectId, Origin>,
     loaders: Vec<usize>,
     /// The code holds something of the program's that must not be stored.
     pub is_private: bool,

@@ -21,7 +21,6 @@ use crate::recall;
 /// The parser recurses once for each level of inlining.
 const STACK_SIZE: usize = 16 << 20;
 const MAX_WORKERS: usize = 8;
-/// A pause in the work that is taken as a time to save.
 const LULL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +81,7 @@ fn spawn(work: fn(&'static Thread)) -> std::io::Result<()> {
     let attached = move || {
         let thread = Thread::new(None);
         thread.attach();
+        thread.outlast_the_program();
         work(thread);
     };
     builder.spawn(attached).map(drop)
@@ -176,16 +176,17 @@ fn compile_next(thread: &'static Thread, take: fn() -> Option<Task>, is_for_now:
 
 fn serve(thread: &'static Thread) {
     loop {
-        if ADDED.wait_while_for(&mut QUEUE.lock(), |queue| queue.waiting.is_empty(), LULL).timed_out() {
-            // SAFETY: this is the current thread, and it is not running.
-            unsafe { thread.run(recall::save_if_due) };
-            if !recall::has_news() {
-                ADDED.wait_while(&mut QUEUE.lock(), |queue| queue.waiting.is_empty());
-            }
+        // While there is code to save, the thread wakes now and then.
+        if recall::has_news() {
+            ADDED.wait_while_for(&mut QUEUE.lock(), |queue| queue.waiting.is_empty(), LULL);
+        } else {
+            ADDED.wait_while(&mut QUEUE.lock(), |queue| queue.waiting.is_empty());
         }
         compile_next(thread, take_hottest, true);
         QUEUE.lock().current = None;
         FINISHED.notify_all();
+        // SAFETY: this is the current thread, and it is not running.
+        unsafe { thread.run(recall::save_if_due) };
     }
 }
 

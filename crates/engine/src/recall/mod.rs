@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use ijen_cache::{Cache, Name, Pack, hash_with};
 use ijen_jit::Features;
 use ijen_runtime::execution::Check;
@@ -61,7 +61,15 @@ fn code_address(task: Task) -> Option<Address> {
     address(task.method, task.osr_bci.map_or(ENTRY, |bci| bci + 2))
 }
 
+fn groups_of(class: &Class) -> impl Iterator<Item = u64> {
+    [class.key().0].into_iter().chain(class.content_hash())
+}
+
 impl Store {
+    fn has(&self, (group, item): Address) -> bool {
+        self.pack.read().find(group, item).is_some()
+    }
+
     fn read(&self, (group, item): Address) -> Option<Vec<u8>> {
         let pack = self.pack.read();
         pack.read(pack.find(group, item)?)
@@ -126,7 +134,7 @@ pub enum Recalled {
 /// Installs the code that an earlier run compiled, if there is any.
 pub fn code_for(env: &mut Env<'_>, task: Task) -> Recalled {
     let Some((store, address)) = STORE.get().zip(code_address(task)) else { return Recalled::Nothing };
-    if store.pack.read().find(address.0, address.1).is_none() {
+    if !store.has(address) {
         return Recalled::Nothing;
     }
     let Use::Refused(refusals) = store.uses.lock().insert(address, Use::Settled).unwrap_or(Use::Refused(0)) else {
@@ -189,4 +197,13 @@ pub fn note_passed(check: Check, evidence: Vec<u8>) {
     {
         passed.insert(check_address(check), evidence);
     }
+}
+
+/// What has not been saved of classes that come and go would pile up.
+pub fn forget_unloaded(classes: &[&'static Class]) {
+    let Some(store) = STORE.get() else { return };
+    let groups: HashSet<_> = classes.iter().flat_map(|class| groups_of(class)).collect();
+    store.uses.lock().retain(|address, _| !groups.contains(&address.0));
+    store.news.lock().retain(|address, news| news.is_none() && store.has(*address) || !groups.contains(&address.0));
+    store.passed_checks.lock().retain(|address, _| !groups.contains(&address.0));
 }

@@ -7,7 +7,7 @@ use ijen_cache::{Pack, PackWriter};
 use ijen_runtime::{Class, Env};
 use parking_lot::Mutex;
 
-use super::{PROFILE, STORE, Store, address, code_address};
+use super::{PROFILE, STORE, Store, address, code_address, groups_of};
 use crate::method_data::{self, MethodData};
 use crate::optimizing::{self, Task};
 
@@ -29,7 +29,7 @@ impl Store {
     fn has_code(&self, task: Task) -> bool {
         code_address(task).is_some_and(|(group, item)| match self.news.lock().get(&(group, item)) {
             Some(news) => news.is_some(),
-            None => self.pack.read().find(group, item).is_some(),
+            None => self.has((group, item)),
         })
     }
 
@@ -71,8 +71,7 @@ impl Store {
         }
         let passed_checks = std::mem::take(&mut *self.passed_checks.lock());
         passed_checks.into_iter().for_each(|((group, item), evidence)| writer.insert(group, item, 0, evidence));
-        let groups = |class: &Class| [Some(class.key().0), class.content_hash()];
-        let loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups).flatten().collect();
+        let loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups_of).collect();
         env.blocked(|| {
             let pack = self.pack.read();
             let contents = pack.read_all();

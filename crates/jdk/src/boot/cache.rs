@@ -21,7 +21,7 @@ fn identify(options: &Options) -> Option<(Cache, u64)> {
     if launch.properties.iter().any(|(name, _)| replaces_classes(name.as_bytes())) {
         return None;
     }
-    let cache = Cache::open(&options.cache)?;
+    let cache = Cache::open(&options.cache).filter(Cache::can_be_of_use)?;
     let classes = cache.content_hash(&launch.java_home.join("lib/modules")).ok()?;
     Some((cache, hash_with(&classes.to_le_bytes(), build_id())))
 }
@@ -49,6 +49,7 @@ pub fn recall_jar(main_class: &Class) {
 
 /// Leaves what this run has learned for the next. The process is about to end.
 pub fn remember(env: &mut ijen_runtime::Env<'_>) {
+    env.end_program();
     vm().executor.remember(env);
     super::image::note_used_classes();
 }

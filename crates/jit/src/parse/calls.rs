@@ -56,7 +56,7 @@ impl<'vm> Parser<'_, 'vm> {
         if kind.has_receiver() {
             self.check_non_null(call.arguments[0])?;
         } else if let Callee::Direct(target) = callee {
-            self.initialize(self.vm.method(target).holder);
+            self.prepare_static(index, self.vm.method(target).holder)?;
         }
         let (Ok(()) | Err(Dead)) = self.call(callee, &mut call);
         self.join(call.result_kind(), call.results)

@@ -24,11 +24,10 @@ impl Parser<'_, '_> {
 
     /// Lets control pass only once `class` is initialised.
     pub(super) fn initialize(&mut self, class: ClassId) {
-        // Code runs only after its class and that class's superclasses have begun their initialisation. But an instance
-        // can reach another thread before that has ended, or outlive its failure.
-        let (root, info) = (self.callers.first().unwrap_or(&self.scope).info, self.vm.class(class));
-        let is_below = root.holder == class || !info.is_interface() && self.vm.is_subtype(root.holder, class);
-        let is_implied = is_below && (info.is_initialized || root.definition.access().is_static());
+        // Only a static method of the class itself says as much. An instance can reach another thread while its class
+        // is being initialised, and a subclass can be finished before its superclass is.
+        let root = self.callers.first().unwrap_or(&self.scope).info;
+        let is_implied = root.holder == class && root.definition.access().is_static();
         if !is_implied && !self.vm.is_always_ready(class) {
             self.wait_for(Gate::Initialized(class));
         }
@@ -41,23 +40,33 @@ impl Parser<'_, '_> {
         }
     }
 
+    /// Lets control pass only once the static member that `index` names can be used. `holder` declares it.
+    pub(super) fn prepare_static(&mut self, index: u16, holder: ClassId) -> Result<(), Dead> {
+        let named = self.resolved_class(self.scope.code.image().member_ref(index).class_index)?;
+        if named != holder {
+            self.load_class(named);
+        }
+        self.initialize(holder);
+        Ok(())
+    }
+
     fn resolved_field(&mut self, index: u16, is_static: bool, is_store: bool) -> Result<(Address, FieldInfo), Dead> {
         let field = self.resolved(self.vm.resolved_field(self.scope.method, index, is_static, is_store))?;
         let info = self.vm.field(field);
         Ok((Address::Field(field, info.offset), info))
     }
 
-    fn field_base(&mut self, info: &FieldInfo, is_static: bool) -> Result<Value, Dead> {
+    fn field_base(&mut self, index: u16, info: &FieldInfo, is_static: bool) -> Result<Value, Dead> {
         if !is_static {
             return self.pop_non_null();
         }
-        self.initialize(info.holder);
+        self.prepare_static(index, info.holder)?;
         Ok(self.b.mirror(info.holder))
     }
 
     pub(super) fn get_field(&mut self, index: u16, is_static: bool) -> Result<(), Dead> {
         let (address, info) = self.resolved_field(index, is_static, false)?;
-        let base = self.field_base(&info, is_static)?;
+        let base = self.field_base(index, &info, is_static)?;
         let value = self.b.load(address, info.kind, &[base]);
         if info.is_volatile && !self.b.graph.floats(value) {
             self.fence(false);
@@ -69,7 +78,7 @@ impl Parser<'_, '_> {
     pub(super) fn put_field(&mut self, index: u16, is_static: bool) -> Result<(), Dead> {
         let (address, info) = self.resolved_field(index, is_static, true)?;
         let value = self.scope.pop(info.kind);
-        let base = self.field_base(&info, is_static)?;
+        let base = self.field_base(index, &info, is_static)?;
         let value = self.narrow(info.kind, value);
         self.b.store(address, info.kind, &[base], value);
         if info.is_volatile {

@@ -17,6 +17,8 @@ use crate::execution::Frames;
 use crate::{Env, Raw, vm};
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// The program is over, and its threads never run again.
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Registry {
@@ -90,7 +92,7 @@ impl Thread {
     #[inline]
     pub unsafe fn start_running(&self) {
         self.is_running.swap(true, Ordering::SeqCst);
-        if IS_STOPPING.load(Ordering::SeqCst) {
+        if IS_STOPPING.load(Ordering::SeqCst) || HAS_ENDED.load(Ordering::SeqCst) {
             self.wait_for_world();
         }
     }
@@ -121,8 +123,14 @@ impl Thread {
         self.is_running.store(false, Ordering::SeqCst);
         let threads = &vm().threads;
         let mut registry = threads.registry.lock();
-        threads.resumed.wait_while(&mut registry, |_| IS_STOPPING.load(Ordering::SeqCst));
+        let is_over = || HAS_ENDED.load(Ordering::SeqCst) && !self.outlasts_program.get();
+        threads.resumed.wait_while(&mut registry, |_| IS_STOPPING.load(Ordering::SeqCst) || is_over());
         self.is_running.store(true, Ordering::SeqCst);
+    }
+
+    /// For a thread of the VM's own, which never detaches.
+    pub fn outlast_the_program(&self) {
+        self.outlasts_program.set(true);
     }
 }
 
@@ -176,6 +184,14 @@ impl Env<'_> {
         drop(registry);
         threads.resumed.notify_all();
         result
+    }
+
+    /// Stops the program's other threads for good, as the end of the process would, so that the VM can take its time.
+    pub fn end_program(&mut self) {
+        self.stop_the_world(|env, _| {
+            env.thread().outlast_the_program();
+            HAS_ENDED.store(true, Ordering::SeqCst);
+        });
     }
 
     /// Every thread that is attached now.

@@ -82,6 +82,7 @@ pub struct Thread {
     pub(crate) is_out_of_memory: Cell<bool>,
     /// Whether it is in [`Env::with_overdraft`].
     pub(crate) may_overdraw: Cell<bool>,
+    pub(super) outlasts_program: Cell<bool>,
     /// Whether it is resolving ahead of the program, and so must run no Java code.
     pub(crate) is_quiet: Cell<bool>,
 }

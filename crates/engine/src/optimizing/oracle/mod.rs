@@ -2,6 +2,8 @@
 //!
 //! The compiler's thread counts as stopped, so that collections never wait for it, except while it reads an object.
 
+mod notes;
+
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -13,11 +15,11 @@ use ijen_runtime::classes::{Dispatch, Polymorphic};
 use ijen_runtime::known_classes::CLASS;
 use ijen_runtime::linking::FieldAccess;
 use ijen_runtime::linking::slot::{self, Slot};
-use ijen_runtime::{Class, ClassState, CompileAction, Env, Field, Method, Module, Raw, Thread, vm};
+use ijen_runtime::{Class, ClassState, CompileAction, Env, Field, Method, Raw, Thread, vm};
 
 use super::constants::{self, Found};
 use super::history::Temper;
-use super::manifest::{Fact, Manifest, ObjectSymbol, Transcript};
+use super::manifest::{Fact, Manifest, ObjectSymbol, Origin, Transcript};
 use super::symbols::{Held, Objects, Table};
 use super::tables::Tables;
 use super::{hierarchy, registry};
@@ -51,11 +53,6 @@ fn has_trusted_finals(class: &Class) -> bool {
             || matches!(name, b"java/lang/String" | b"java/lang/Integer" | b"java/lang/Long" | b"java/lang/Boolean"))
 }
 
-/// Whether a value says too little to be the program's data: a flag, a small number, or a power of two or mask.
-fn is_commonplace(bits: i64) -> bool {
-    bits.unsigned_abs() <= 1 << 16 || bits.count_ones() == 1 || bits.wrapping_add(1).count_ones() == 1
-}
-
 impl Oracle {
     /// # Safety
     /// The thread must not be running whenever the oracle is asked something.
@@ -87,77 +84,12 @@ impl Oracle {
         (tables, self.transcript.zip(code).and_then(finish))
     }
 
-    fn transcribe(&self, write: impl FnOnce(&mut Transcript)) {
-        if let Some(transcript) = &self.transcript {
-            write(&mut transcript.borrow_mut());
-        }
-    }
-
-    fn note(&self, fact: Fact) {
-        self.transcribe(|transcript| transcript.add(fact));
-    }
-
-    /// Notes that `accessor` means `class` by its name. If `is_resolved`, an instruction of the code resolves it.
-    fn note_name(&self, accessor: &'static Class, class: &'static Class, is_resolved: bool) {
-        let mut class = class;
-        while let Some(component) = class.component() {
-            class = component;
-        }
-        if self.transcript.is_none() || class == accessor || class.is_primitive() {
-            return;
-        }
-        let (is_in_jdk, loader) = (accessor.is_trusted() && class.is_trusted(), accessor.loader());
-        let is_standard = class.is_trusted() && class.name().starts_with(b"java/");
-        let (accessor_id, id) = (self.class_id(accessor), self.class_id(class));
-        self.transcribe(|transcript| {
-            // A loader of the program's own may count on being asked.
-            let is_asked = is_resolved && !loader.is_permanent() && class.loader() != loader;
-            if is_asked || !(is_standard || is_in_jdk && loader.is_permanent()) {
-                let loader = transcript.loader_number(accessor);
-                transcript.add(Fact::Sees { loader, name_hash: class.name_hash(), class: id, is_asked });
-            }
-            let is_open_to_all = is_standard && class.module() == Module::java_base();
-            if is_resolved && !accessor.is_trusted() && !is_open_to_all && class.module() != accessor.module() {
-                transcript.add(Fact::Accessible { accessor: accessor_id, class: id });
-            }
-        });
-    }
-
-    /// Notes how the member reference at `index` was resolved to a member of `holder`.
-    fn note_member(&self, accessor: &'static Class, index: u16, holder: &'static Class) -> Option<&'static Class> {
-        let reference = accessor.image().member_ref(index);
-        let named = accessor.resolved_class(reference.class_index)?;
-        self.note_name(accessor, named, true);
-        let names_others = |part: &[u8]| {
-            part.iter().position(|&byte| byte == b'L').is_some_and(|at| !part[at..].starts_with(b"Ljava/"))
-        };
-        if accessor.loader() != holder.loader()
-            && !(accessor.is_trusted() && holder.is_trusted())
-            && reference.key().descriptor().split(|&byte| byte == b';').any(names_others)
-        {
-            self.note(Fact::Agrees { accessor: self.class_id(accessor), index, holder: self.class_id(holder) });
-        }
-        Some(named)
-    }
-
     /// Code from the cache runs without resolving anything, so an entry that it has used may still be unresolved.
     fn link_if_empty(&self, method: &Method, index: u16, link: impl FnOnce(&mut Env<'_>)) {
         if method.class().link_state(index).is_empty() && !vm().options.compile_at_once {
             // SAFETY: as promised to `new`.
             unsafe { self.thread.run(|env| link(env)) };
         }
-    }
-
-    /// The constant for what was found in `holder`, unless the cache must not hold it.
-    fn fold(&self, env: &Env<'_>, holder: ObjectId, found: Found<'_>, is_text: bool) -> Option<Constant> {
-        let constant = self.constant(env, found);
-        let Some(mut transcript) = self.transcript.as_ref().map(RefCell::borrow_mut) else { return Some(constant) };
-        match (constant, transcript.public_objects.contains(&holder)) {
-            (Constant::Object(part), true) => _ = transcript.public_objects.insert(part),
-            (Constant::Bits(bits), false) if is_text || !is_commonplace(bits) => return None,
-            _ => {}
-        }
-        Some(constant)
     }
 
     fn with_heap<R>(&self, read: impl FnOnce(&Env<'_>) -> R) -> R {
@@ -430,10 +362,10 @@ impl Vm<'static> for Oracle {
             (PoolEntry::Class(_), _) => {}
             (PoolEntry::String(text), Constant::Object(literal)) => {
                 transcript.literals.insert(literal, text);
-                transcript.public_objects.insert(literal);
+                transcript.origins.insert(literal, Origin::ClassFile);
             }
             _ => {
-                transcript.is_private |= matches!(value, Constant::Bits(bits) if !is_commonplace(bits));
+                transcript.is_private |= matches!(value, Constant::Bits(bits) if !notes::is_flag(bits));
                 transcript.add(Fact::Pool { class: id, index, value });
             }
         });
@@ -466,7 +398,7 @@ impl Vm<'static> for Oracle {
                 _ => object.class().is_subtype_of(field.class()),
             };
             // SAFETY: it has the field.
-            self.fold(env, id, has_field.then(|| unsafe { constants::read(object, offset, kind) })?, false)
+            self.fold(env, id, has_field.then(|| unsafe { constants::read(object, offset, kind) })?, Some(field))
         })?;
         match (constancy, value) {
             (Constancy::Stable(_) | Constancy::CallSiteTarget, Constant::Bits(0)) => return None,
@@ -484,16 +416,14 @@ impl Vm<'static> for Oracle {
     fn array_length(&self, array: ObjectId) -> Option<i32> {
         let length = self.with_object(array, |env, raw| {
             let length = raw.class().is_array().then(|| raw.length() as i32)?;
-            self.fold(env, array, Found::Bits(length.into()), false).map(|_| length)
+            self.fold(env, array, Found::Bits(length.into()), None).map(|_| length)
         })?;
         self.note(Fact::Length { array, length });
         Some(length)
     }
 
     fn element_value(&self, array: ObjectId, index: i32) -> Option<Constant> {
-        let value = self.with_object(array, |env, raw| {
-            self.fold(env, array, constants::element(raw, index)?, raw.class().shape().element_shift < 2)
-        });
+        let value = self.with_object(array, |env, raw| self.fold(env, array, constants::element(raw, index)?, None));
         // Only the elements of stable arrays are asked for, and zero is not yet their value.
         let value = value.filter(|&value| value != Constant::Bits(0))?;
         self.note(Fact::Element { array, index, value });
