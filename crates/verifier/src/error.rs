@@ -16,10 +16,17 @@ pub enum Error {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
-    /// Whether to throw `ClassFormatError` instead of `VerifyError`.
-    pub is_format_error: bool,
+    pub class: ErrorClass,
     /// The cause on the first line, then the method and offset, and the types if they are at fault.
     pub message: String,
+}
+
+/// Which of `VerifyError`, `ClassFormatError` and `LinkageError` to throw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorClass {
+    Verify,
+    Format,
+    Linkage,
 }
 
 pub(crate) type Checked<T = ()> = Result<T, Box<Fault>>;
@@ -30,6 +37,7 @@ pub(crate) enum Severity {
     Format,
     /// A format error that fail-over does not forgive.
     UnreadableStackMap,
+    Linkage,
     LoadFailed,
 }
 
@@ -70,10 +78,13 @@ impl Fault {
     }
 
     pub fn into_error(self) -> Error {
-        match self.severity {
-            Severity::LoadFailed => Error::LoadFailed,
-            other => Error::Rejected(Rejection { is_format_error: other != Severity::Verify, message: self.message }),
-        }
+        let class = match self.severity {
+            Severity::LoadFailed => return Error::LoadFailed,
+            Severity::Verify => ErrorClass::Verify,
+            Severity::Format | Severity::UnreadableStackMap => ErrorClass::Format,
+            Severity::Linkage => ErrorClass::Linkage,
+        };
+        Error::Rejected(Rejection { class, message: self.message })
     }
 }
 

@@ -22,7 +22,7 @@ use ijen_classfile::{ClassImage, Code, Method, subroutines};
 use checking::Checker;
 use class::ClassContext;
 use error::{Checked, Fault, Severity, fault};
-pub use error::{Error, Rejection};
+pub use error::{Error, ErrorClass, Rejection};
 use inference::Inferrer;
 pub use questions::{Answer, ClassRef, Classes, Hierarchy, LoadFailed, Question};
 pub use transcript::{still_verifies, verify_with_transcript};
@@ -62,6 +62,7 @@ pub fn remove_subroutines(method: Method<'_>, code: Code<'_>) -> Result<Box<[u8]
     let mut class = ClassContext::new(image, image.name(), hierarchy);
     let mut inferrer = Inferrer::new(&mut class);
     let rewritten = inferrer.method(method, code).and_then(|()| {
+        inferrer.check_shared_returns(method, code)?;
         subroutines::rewrite(method, code, &inferrer.found)
             .map_err(|error| fault!("{error}").locate(image.name(), method, code, 0))
     });

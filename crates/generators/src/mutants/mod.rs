@@ -92,10 +92,6 @@ impl Mutant {
         if ijen.starts_with("link ") && (!self.is_local || ijen.ends_with(": Bad instruction")) {
             return hotspot.starts_with("link ");
         }
-        // After verifying it, HotSpot analyses code with `jsr` again, and gives up on some that is sound.
-        if hotspot.starts_with("link LinkageError: Illegal class file encountered") {
-            return ijen.starts_with("accepted");
-        }
         hotspot.split(':').next() == ijen.split(':').next()
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the verifier (JVMS 5.4.1), and answers its questions from the loaded classes.
 
 use ijen_classfile::{ClassImage, subroutines};
-use ijen_verifier::{Classes, Error, LoadFailed};
+use ijen_verifier::{Classes, Error, ErrorClass, LoadFailed};
 
 use crate::execution::Check;
 use crate::{Class, Env, Exception, Method, Result, Thrown, Verification, vm};
@@ -56,7 +56,11 @@ impl View<'_, '_> {
         match error {
             Error::LoadFailed => self.thrown.take().expect("a failed load has thrown"),
             Error::Rejected(rejection) => {
-                let exception = if rejection.is_format_error { Exception::ClassFormat } else { Exception::Verify };
+                let exception = match rejection.class {
+                    ErrorClass::Verify => Exception::Verify,
+                    ErrorClass::Format => Exception::ClassFormat,
+                    ErrorClass::Linkage => Exception::Linkage,
+                };
                 self.env.throw(exception, rejection.message)
             }
         }

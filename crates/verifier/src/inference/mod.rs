@@ -7,6 +7,7 @@
 mod constraints;
 mod instructions;
 mod merge;
+mod shared_returns;
 mod state;
 mod sweeps;
 

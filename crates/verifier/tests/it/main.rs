@@ -2,6 +2,7 @@
 
 mod loading;
 mod rules;
+mod shared_returns;
 mod subroutines;
 mod world;
 

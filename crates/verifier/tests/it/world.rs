@@ -86,7 +86,7 @@ pub fn outcome(image: ClassImage<'static>) -> (Option<String>, Vec<String>) {
     let mut world = World::around(image);
     let error = verify(image, image.name(), &mut world).err().map(|error| match error {
         Error::LoadFailed => "missing class".into(),
-        Error::Rejected(it) => format!("{}: {}", if it.is_format_error { "format" } else { "verify" }, it.message),
+        Error::Rejected(it) => format!("{}: {}", format!("{:?}", it.class).to_lowercase(), it.message),
     });
     (error, world.loaded)
 }
