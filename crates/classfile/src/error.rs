@@ -4,56 +4,67 @@ use std::fmt;
 
 use crate::Version;
 
+/// One word, so that the result of each check comes back in a register.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum FormatError {
+pub struct FormatError(Box<Cause>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
     Truncated,
     /// Any other breach of JVMS 4.8. The message names the class between these two parts.
-    Malformed(Box<[String; 2]>),
+    Malformed([String; 2]),
     /// The file is a `module-info`, which JVMS 5.3.5 refuses with `NoClassDefFoundError`.
     ModuleDescriptor,
     UnsupportedVersion(Version),
     PreviewNotEnabled(Version),
 }
 
+impl From<Cause> for FormatError {
+    #[cold]
+    fn from(cause: Cause) -> Self {
+        Self(Box::new(cause))
+    }
+}
+
 impl FormatError {
     #[cold]
     pub(crate) fn malformed(before: fmt::Arguments<'_>, after: fmt::Arguments<'_>) -> Self {
-        Self::Malformed(Box::new([before.to_string(), after.to_string()]))
+        Cause::Malformed([before.to_string(), after.to_string()]).into()
     }
 
     /// The internal name of the error to throw.
     pub fn java_class(&self) -> &'static str {
-        match self {
-            Self::Truncated | Self::Malformed(_) => "java/lang/ClassFormatError",
-            Self::ModuleDescriptor => "java/lang/NoClassDefFoundError",
-            Self::UnsupportedVersion(_) | Self::PreviewNotEnabled(_) => "java/lang/UnsupportedClassVersionError",
+        match *self.0 {
+            Cause::Truncated | Cause::Malformed(_) => "java/lang/ClassFormatError",
+            Cause::ModuleDescriptor => "java/lang/NoClassDefFoundError",
+            Cause::UnsupportedVersion(_) | Cause::PreviewNotEnabled(_) => "java/lang/UnsupportedClassVersionError",
         }
     }
 
     /// The message of that error, for a class that was being loaded as `class`.
     pub fn message(&self, class: &str) -> String {
         let newest = Version::NEWEST_MAJOR;
-        match *self {
-            Self::Truncated => "Truncated class file".into(),
-            Self::Malformed(ref parts) => parts.join(class),
-            Self::ModuleDescriptor => format!("{class} is not a class because access_flag ACC_MODULE is set"),
-            Self::PreviewNotEnabled(version) => format!(
+        match *self.0 {
+            Cause::Truncated => "Truncated class file".into(),
+            Cause::Malformed(ref parts) => parts.join(class),
+            Cause::ModuleDescriptor => format!("{class} is not a class because access_flag ACC_MODULE is set"),
+            Cause::PreviewNotEnabled(version) => format!(
                 "Preview features are not enabled for {class} (class file version {version}). \
                  Try running with '--enable-preview'"
             ),
-            Self::UnsupportedVersion(version) if version.major < Version::OLDEST_MAJOR => {
+            Cause::UnsupportedVersion(version) if version.major < Version::OLDEST_MAJOR => {
                 format!("{class} (class file version {version}) was compiled with an invalid major version")
             }
-            Self::UnsupportedVersion(version) if version.major > newest => format!(
+            Cause::UnsupportedVersion(version) if version.major > newest => format!(
                 "{class} has been compiled by a more recent version of the Java Runtime (class file version \
                  {version}), this version of the Java Runtime only recognizes class file versions up to {newest}.0"
             ),
-            Self::UnsupportedVersion(version) if version.minor == Version::PREVIEW_MINOR => format!(
+            Cause::UnsupportedVersion(version) if version.minor == Version::PREVIEW_MINOR => format!(
                 "{class} (class file version {version}) was compiled with preview features that are unsupported. \
                  This version of the Java Runtime only recognizes preview features for class file version \
                  {newest}.65535"
             ),
-            Self::UnsupportedVersion(version) => {
+            Cause::UnsupportedVersion(version) => {
                 format!("{class} (class file version {version}) was compiled with an invalid non-zero minor version")
             }
         }
@@ -68,7 +79,7 @@ impl fmt::Display for FormatError {
 
 impl std::error::Error for FormatError {}
 
-/// Returns a `FormatError::Malformed` unless the condition holds.
+/// Returns a `Cause::Malformed` unless the condition holds.
 ///
 /// The message ends with "in class file" and the name, unless it is given as the parts before and after the name.
 macro_rules! ensure {

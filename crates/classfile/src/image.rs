@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::error::Cause;
 use crate::member::{self, FIELD_WORDS, METHOD_WORDS};
 use crate::parse::header;
 use crate::reader::u16_at;
@@ -23,8 +24,8 @@ impl Version {
         match (self.major, self.minor) {
             (Self::OLDEST_MAJOR..=55, _) | (56..=Self::NEWEST_MAJOR, 0) => Ok(()),
             (Self::NEWEST_MAJOR, Self::PREVIEW_MINOR) if preview => Ok(()),
-            (Self::NEWEST_MAJOR, Self::PREVIEW_MINOR) => Err(FormatError::PreviewNotEnabled(self)),
-            _ => Err(FormatError::UnsupportedVersion(self)),
+            (Self::NEWEST_MAJOR, Self::PREVIEW_MINOR) => Err(Cause::PreviewNotEnabled(self).into()),
+            _ => Err(Cause::UnsupportedVersion(self).into()),
         }
     }
 }

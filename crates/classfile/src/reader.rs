@@ -1,6 +1,7 @@
 //! Big-endian reads: checked ones for parsing, plain ones for data that has been parsed.
 
 use crate::FormatError;
+use crate::error::Cause;
 
 #[inline]
 pub(crate) fn u16_at(bytes: &[u8], at: usize) -> u16 {
@@ -57,7 +58,7 @@ pub(crate) struct Truncated;
 
 impl From<Truncated> for FormatError {
     fn from(_: Truncated) -> Self {
-        FormatError::Truncated
+        Cause::Truncated.into()
     }
 }
 

@@ -6,7 +6,7 @@ mod pool;
 use std::borrow::Cow;
 
 use crate::constant::tag;
-use crate::error::ensure;
+use crate::error::{Cause, ensure};
 use crate::reader::u16_at;
 use crate::{AccessFlags as Flags, ClassImage, Field, FormatError, Method, mutf8};
 use attributes::Place;
@@ -72,7 +72,7 @@ impl Checker<'_> {
     }
 
     fn not_a_module(&self, flags: Flags) -> Checked {
-        if self.major >= 53 && flags.contains(Flags::MODULE) { Err(FormatError::ModuleDescriptor) } else { Ok(()) }
+        if self.major >= 53 && flags.contains(Flags::MODULE) { Err(Cause::ModuleDescriptor.into()) } else { Ok(()) }
     }
 
     fn class_flags(&self, flags: Flags) -> Checked {
