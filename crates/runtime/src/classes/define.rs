@@ -217,7 +217,7 @@ fn assemble(parts: Parts) -> Box<Class> {
     }
     let image_is_absent = image.is_none();
     let class = Box::new(Class {
-        heritage: Heritage::of(package, access, superclass, &interfaces, &methods, image),
+        heritage: Heritage::of(package, access, superclass, &interfaces, &methods, image, plan.as_ref()),
         has_finalizer: !vm().options.disable_finalization
             && image.and_then(declares_finalizer).unwrap_or(superclass.is_some_and(Class::has_finalizer)),
         state: AtomicU8::new(if image.is_some() { ClassState::Loaded } else { ClassState::Initialized } as u8),

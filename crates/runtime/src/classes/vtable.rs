@@ -47,8 +47,7 @@ impl VtablePlan {
         let is_open = |access: AccessFlags| access.is_public() || access.is_protected();
         let can_override = |other: &Method| is_open(other.access()) || other.class().package() == package;
         let mut inherited_slot = None;
-        for class in superclass.into_iter().filter(|class| class.heritage.may_declare(&key)).flat_map(Class::ancestry) {
-            let Some(other) = class.declared_method(&key) else { continue };
+        for other in superclass.into_iter().flat_map(|class| class.methods_in_ancestry(&key)) {
             if other.is_static() || other.access().is_private() {
                 continue;
             }
@@ -70,7 +69,7 @@ impl VtablePlan {
                 }
             }
             // Where every method is public or protected, each has one entry.
-            if !class.heritage.has_package_methods {
+            if !other.class().heritage.has_package_methods {
                 break;
             }
         }
@@ -106,7 +105,11 @@ impl Class {
     /// The inherited methods that this class's own replace in the vtable.
     pub fn overridden_methods(&self) -> impl Iterator<Item = &'static Method> {
         let inherited = self.superclass.map_or(&[][..], Class::vtable);
+        let listed = self.heritage.replaced_slots();
+        let unlisted = if listed.is_some() { &[] } else { inherited };
+        let compared = unlisted.iter().zip(self.vtable()).filter(|(old, new)| old != new).map(|(&old, _)| old);
+        let replaced = listed.into_iter().flatten().map(|&slot| inherited[slot as usize]).chain(compared);
         // SAFETY: every entry is a method.
-        inherited.iter().zip(self.vtable()).filter(|(old, new)| old != new).map(|(&old, _)| unsafe { Method::at(old) })
+        replaced.map(|method| unsafe { Method::at(method) })
     }
 }
