@@ -106,6 +106,9 @@ fn returns_and_monitor_exits_throw_only_if_monitors_are_unbalanced() {
     assert!(!reaches_handler(&[], &[Return], false));
     assert!(reaches_handler(&[], &[Aload1, Monitorexit], false));
     assert!(!reaches_handler(&lock, &[Aload1, Monitorexit], false));
+    assert!(reaches_handler(&lock, &[AconstNull, Monitorexit], false));
+    assert!(reaches_handler(&[lock, lock].concat(), &[Aload1, Monitorexit], false));
+    assert!(!reaches_handler(&[AconstNull, Dup, Astore3, Monitorenter], &[Aload3, Monitorexit], false));
 }
 
 #[test]
@@ -121,4 +124,15 @@ fn an_exit_with_no_monitor_held_unbalances_its_whole_block() {
         code.handler(start, end, first, None).handler(first, second, second, None);
     });
     assert!(outcome.is_some());
+}
+
+#[test]
+fn the_operand_of_a_monitor_is_judged_only_while_monitors_pair_up() {
+    assert!(unverified(&[Aload1, Monitorenter, Iconst0, Monitorenter, Return]).is_some());
+    assert_eq!(unverified(&[Aload1, Monitorenter, Aload1, Monitorenter, Iconst0, Monitorenter, Return]), None);
+}
+
+#[test]
+fn a_monitor_on_a_local_that_was_never_set_pairs_up_too() {
+    assert!(unverified(&[Aload3, Monitorenter, Aload3, Monitorexit, Iconst0, Monitorenter, Return]).is_some());
 }

@@ -4,10 +4,13 @@
 //! That state includes what other callers left in the locals, so a return address may be lost. It also goes to calls
 //! that inference never reached, and so into code that is not verified. Such code cannot run, but it is judged.
 //!
-//! The pass knows only whether an operand is a number, a reference or a return address, and follows only the locals
-//! that a `ret` names. States only widen, so the outcome does not depend on the order of the blocks.
+//! The pass knows only whether an operand is a number, a reference or a return address. It also pairs monitors, since
+//! that decides whether a return or `monitorexit` leads to a handler.
+
+mod state;
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use ijen_classfile::bytecode::{BinaryOp, Condition, Instruction, decode};
 use ijen_classfile::flow::stack_effect;
@@ -16,56 +19,8 @@ use ijen_classfile::{Code, Kind, Method, descriptor, mutf8};
 use super::Inferrer;
 use super::sweeps::Sweeps;
 use crate::error::{Checked, ensure, fault};
-use crate::frame::check_storage;
 use crate::layout::{Coverage, Starts};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Slot {
-    Number,
-    Reference,
-    /// With the entry of its subroutine, if all paths agree on that.
-    Address(Option<u32>),
-    Mixed,
-}
-
-impl Slot {
-    fn of(kind: Kind) -> impl Iterator<Item = Self> {
-        std::iter::repeat_n(if kind.is_reference() { Self::Reference } else { Self::Number }, kind.slots().into())
-    }
-
-    fn join(self, other: Self) -> Self {
-        match (self, other) {
-            _ if self == other => self,
-            (Self::Address(_), Self::Address(_)) => Self::Address(None),
-            _ => Self::Mixed,
-        }
-    }
-}
-
-#[derive(Clone, Default)]
-struct State {
-    /// One for each local that a `ret` names.
-    locals: Vec<Slot>,
-    stack: Vec<Slot>,
-    /// How many monitors are held, if all paths agree on that.
-    monitors: Option<u32>,
-}
-
-/// Widens what is `known` to cover `state` too. Returns whether it changed.
-fn absorb(known: &mut Option<State>, state: &State, stored_slots: &mut usize) -> Checked<bool> {
-    let Some(known) = known else {
-        *stored_slots += state.locals.len() + state.stack.len();
-        *known = Some(state.clone());
-        return check_storage(*stored_slots).map(|()| true);
-    };
-    let depths = [known.stack.len(), state.stack.len()];
-    ensure!(depths[0] == depths[1], "paths join with {} and {} operands", depths[0], depths[1]);
-    let mut changed = known.monitors.take_if(|count| Some(*count) != state.monitors).is_some();
-    for (slot, &other) in known.locals.iter_mut().chain(&mut known.stack).zip(state.locals.iter().chain(&state.stack)) {
-        changed |= std::mem::replace(slot, slot.join(other)) != *slot;
-    }
-    Ok(changed)
-}
+use state::{Identity, Slot, State, absorb};
 
 #[derive(Default)]
 struct Subroutine {
@@ -81,8 +36,10 @@ struct Pass<'p, 'a> {
     coverage: &'p mut Coverage,
     sweeps: &'p mut Sweeps,
     bci: &'p mut u32,
-    /// The locals that a `ret` names, in order.
-    followed: Vec<u16>,
+    /// The locals that a `ret` names and, if there are monitors to pair, those that `aload` does. In order.
+    /// The flag marks a twin, which takes the references that are stored in the local and nothing else.
+    followed: Vec<(u16, bool)>,
+    has_twins: bool,
     /// By entry.
     subroutines: BTreeMap<u32, Subroutine>,
     blocks: Vec<Option<State>>,
@@ -102,14 +59,14 @@ impl<'a> Inferrer<'_, 'a> {
             sweeps: &mut self.sweeps,
             bci: &mut self.bci,
             followed: Vec::new(),
+            has_twins: false,
             subroutines: BTreeMap::new(),
             blocks: vec![None; self.leaders.len()],
             stored_slots: 0,
             state: State::default(),
             are_handlers_stale: true,
         };
-        pass.survey();
-        pass.run(&self.leaders).map_err(|cause| {
+        pass.check(method, &self.leaders).map_err(|cause| {
             let name = mutf8::to_str(method.name());
             fault!(Linkage: "Illegal class file encountered. Try running with -Xverify:all in method {name}")
                 .because(format!("If each subroutine returns one state to all its callers, {}", cause.message))
@@ -119,9 +76,27 @@ impl<'a> Inferrer<'_, 'a> {
 }
 
 impl Pass<'_, '_> {
+    /// HotSpot gives a twin to a local that `aload` may find no reference in, and starts again. More monitors may then
+    /// pair up, so a method with any must pass both ways.
+    fn check(&mut self, method: Method<'_>, leaders: &[u32]) -> Checked {
+        let has_monitors = self.survey();
+        self.run(method, leaders)?;
+        if has_monitors {
+            self.followed = self.followed.iter().flat_map(|&(local, _)| [(local, false), (local, true)]).collect();
+            (self.has_twins, self.stored_slots) = (true, 0);
+            self.blocks.fill(None);
+            self.subroutines.values_mut().for_each(|subroutine| subroutine.returned = None);
+            self.run(method, leaders)?;
+        }
+        Ok(())
+    }
+
     /// A call counts if it could be reached were every handler entered and every subroutine to return.
-    fn survey(&mut self) {
+    ///
+    /// Returns whether the method enters a monitor.
+    fn survey(&mut self) -> bool {
         let bytecode = self.code.bytecode();
+        let (mut loaded, mut has_monitors) = (Vec::new(), false);
         let mut is_seen = vec![false; bytecode.len()];
         let mut pending: Vec<_> = self.code.handlers().map(|handler| handler.target).chain([0]).collect();
         while let Some(bci) = pending.pop() {
@@ -130,22 +105,34 @@ impl Pass<'_, '_> {
             }
             let (instruction, next) = decode(bytecode, bci);
             instruction.for_each_target(|target| pending.push(target));
+            pending.extend(instruction.falls_through().then_some(next));
             match instruction {
                 Instruction::Jsr(entry) if self.starts.contains(next) => {
                     self.subroutines.entry(entry).or_default().continuations.push(next);
                     pending.push(next);
                 }
-                Instruction::Ret(local) => self.followed.push(local),
-                _ => pending.extend(instruction.falls_through().then_some(next)),
+                Instruction::Ret(local) => self.followed.push((local, false)),
+                Instruction::Load(Kind::Reference, local) => loaded.push((local, false)),
+                Instruction::MonitorEnter => has_monitors = true,
+                _ => {}
             }
         }
+        self.followed.extend(loaded.into_iter().filter(|_| has_monitors));
         self.followed.sort_unstable();
         self.followed.dedup();
+        has_monitors
     }
 
-    fn run(&mut self, leaders: &[u32]) -> Checked {
+    fn run(&mut self, method: Method<'_>, leaders: &[u32]) -> Checked {
         self.sweeps.reset(leaders.len());
-        self.state = State { locals: vec![Slot::Mixed; self.followed.len()], stack: Vec::new(), monitors: Some(0) };
+        let receiver = (!method.access().is_static()).then_some(Kind::Reference);
+        let parameters = receiver.into_iter().chain(descriptor::parameter_kinds(method.descriptor()));
+        let parameters: Vec<_> = parameters.flat_map(|kind| Slot::of(kind, Identity::Unknown)).collect();
+        let locals = self.followed.iter().map(|&(local, is_twin)| match is_twin {
+            true => Slot::Reference(Identity::Unknown),
+            false => *parameters.get(usize::from(local)).unwrap_or(&Slot::Mixed),
+        });
+        self.state = State { locals: locals.collect(), stack: Vec::new(), monitors: Some(Vec::new()) };
         self.flow_to(0)?;
         while let Some((number, starts_sweep)) = self.sweeps.take() {
             if starts_sweep {
@@ -167,12 +154,13 @@ impl Pass<'_, '_> {
             if self.can_throw(instruction) && std::mem::take(&mut self.are_handlers_stale) {
                 self.flow_to_handlers()?;
             }
-            // An exit with no monitor held puts the count in doubt from the start of its block.
-            if instruction == Instruction::MonitorExit && self.state.monitors == Some(0) {
+            let was_paired = self.state.monitors.is_some();
+            self.execute(instruction)?;
+            // An unpaired exit puts the monitors in doubt from the start of its block.
+            if instruction == Instruction::MonitorExit && was_paired && self.state.monitors.is_none() {
                 self.blocks[number].iter_mut().for_each(|start| start.monitors = None);
                 self.sweeps.add(number);
             }
-            self.execute(instruction)?;
             let mut outcome = Ok(());
             instruction.for_each_target(|target| {
                 if outcome.is_ok() {
@@ -196,12 +184,15 @@ impl Pass<'_, '_> {
         let number = self.starts.number(bci).expect("a block starts at every target");
         if absorb(&mut self.blocks[number], &self.state, &mut self.stored_slots).inspect_err(|_| *self.bci = bci)? {
             self.sweeps.add(number);
+            // The first state to arrive is not kept as it is, so it may yet widen what is.
+            self.are_handlers_stale = true;
         }
         Ok(())
     }
 
     fn flow_to_handlers(&mut self) -> Checked {
-        let stack = std::mem::replace(&mut self.state.stack, vec![Slot::Reference]);
+        let exception = Slot::Reference(Identity::Arrived(self.followed.len() as u32));
+        let stack = std::mem::replace(&mut self.state.stack, vec![exception]);
         for position in 0..self.coverage.count() {
             let handler = self.coverage.get(position);
             self.flow_to(handler.target)?;
@@ -214,7 +205,7 @@ impl Pass<'_, '_> {
     }
 
     fn return_to_callers(&mut self, local: u16) -> Checked {
-        let Some(&mut Slot::Address(Some(entry))) = self.local(local) else {
+        let Some(&mut Slot::Address(Some(entry))) = self.local(local, false) else {
             return Err(fault!("local {local} does not hold the return address of just one subroutine"));
         };
         let mut subroutine = self.subroutines.remove(&entry).unwrap_or_default();
@@ -225,16 +216,17 @@ impl Pass<'_, '_> {
         Ok(())
     }
 
-    fn local(&mut self, local: u16) -> Option<&mut Slot> {
-        self.followed.binary_search(&local).ok().map(|position| &mut self.state.locals[position])
+    fn local(&mut self, local: u16, is_for_reference: bool) -> Option<&mut Slot> {
+        let position = self.followed.binary_search(&(local, is_for_reference && self.has_twins)).ok()?;
+        Some(&mut self.state.locals[position])
     }
 
     /// Unlike in inference, only these instructions lead to handlers.
     fn can_throw(&self, instruction: Instruction<'_>) -> bool {
         use Instruction::*;
         match instruction {
-            Return(_) => self.state.monitors != Some(0),
-            MonitorExit => self.state.monitors.is_none_or(|count| count == 0),
+            Return(_) => self.state.monitors.as_ref().is_none_or(|held| !held.is_empty()),
+            MonitorExit => self.state.monitors.as_ref().is_none_or(Vec::is_empty),
             Binary(BinaryOp::Div | BinaryOp::Rem, Kind::Int | Kind::Long) => true,
             Ldc(_) | Ldc2(_) | Invoke(..) | Throw | CheckCast(_) | InstanceOf(_) | MonitorEnter => true,
             GetStatic(_) | PutStatic(_) | GetField(_) | PutField(_) | ArrayLoad(_) | ArrayStore(_) | ArrayLength => {
@@ -254,27 +246,35 @@ impl Pass<'_, '_> {
         let fits = match instruction {
             I::Stack(_) | I::Throw => true,
             I::MonitorEnter | I::MonitorExit if self.state.monitors.is_none() => true,
-            I::Store(Kind::Reference, _) => matches!(popped, [Slot::Reference | Slot::Address(_)]),
+            I::Store(Kind::Reference, _) => matches!(popped, [Slot::Reference(_) | Slot::Address(_)]),
             _ => {
-                let expected = self.leading_operands(instruction).into_iter().flat_map(Slot::of);
-                popped.iter().zip(expected.chain(std::iter::repeat(Slot::Number))).all(|(&slot, other)| slot == other)
+                let kinds = self.leading_operands(instruction).into_iter();
+                let expected =
+                    kinds.flat_map(|kind| Slot::of(kind, Identity::Unknown)).chain(std::iter::repeat(Slot::Number));
+                popped.iter().zip(expected).all(|(slot, other)| discriminant(slot) == discriminant(&other))
             }
         };
         ensure!(fits, "an operand is of the wrong kind");
         let popped = self.state.stack.split_off(base);
-        self.state.stack.extend(Slot::of(effect.result));
+        self.state.stack.extend(Slot::of(effect.result, Identity::Made(*self.bci)));
         match instruction {
             I::Stack(op) => self.state.stack.extend(op.shuffle().1.iter().map(|&position| popped[position])),
             I::Jsr(entry) => self.state.stack[base] = Slot::Address(Some(entry)),
+            I::CheckCast(_) => self.state.stack[base] = popped[0],
+            I::Load(Kind::Reference, local) => {
+                let reference = self.local(local, true).copied().filter(|slot| matches!(slot, Slot::Reference(_)));
+                self.state.stack[base] = reference.unwrap_or(Slot::Reference(Identity::Unknown));
+            }
             I::Store(_, first) => {
                 for (value, local) in popped.into_iter().zip(first..=u16::MAX) {
-                    let changed = self.local(local).is_some_and(|slot| std::mem::replace(slot, value) != value);
+                    let slot = self.local(local, matches!(value, Slot::Reference(_)));
+                    let changed = slot.is_some_and(|slot| std::mem::replace(slot, value) != value);
                     self.are_handlers_stale |= changed;
                 }
             }
             I::MonitorEnter | I::MonitorExit => {
-                let step = if instruction == I::MonitorEnter { 1 } else { -1 };
-                self.state.monitors = self.state.monitors.and_then(|count| count.checked_add_signed(step));
+                let step = if instruction == I::MonitorEnter { State::lock } else { State::unlock };
+                step(&mut self.state, popped[0], *self.bci);
                 self.are_handlers_stale = true;
             }
             _ => {}
