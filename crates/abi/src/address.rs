@@ -29,8 +29,8 @@ pub const NO_CLASS: u32 = 0x7FFF_FF00;
 pub const HEAP: Range<usize> = 0x8000_0000..32 << 30;
 
 /// The first bytes of [`HEAP`] are for the objects of a boot image.
-pub const IMAGE_HEAP_BYTES: usize = 8 << 20;
+pub const IMAGE_HEAP_BYTES: usize = 32 << 20;
 
 /// The rest of a boot image: what Rust allocated for its classes, and the JDK's `lib/modules` that those point into.
-pub const IMAGE_ARENA: Range<usize> = 64 << 30..(64 << 30) + (128 << 20);
+pub const IMAGE_ARENA: Range<usize> = 64 << 30..(64 << 30) + (512 << 20);
 pub const JDK_CLASSES: usize = 65 << 30;

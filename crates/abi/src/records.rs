@@ -122,4 +122,6 @@ pub struct ThreadRecord {
     /// The next free `u32` and the end of the buffer in which the write barrier lists the objects it stopped watching.
     pub remembered_top: Cell<usize>,
     pub remembered_end: Cell<usize>,
+    /// Code names a Rust function by its distance from this, since the executable is elsewhere in each process.
+    pub origin: Cell<usize>,
 }

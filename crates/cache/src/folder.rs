@@ -49,6 +49,9 @@ fn age(metadata: &Metadata) -> Duration {
 }
 
 impl Cache {
+    /// What [`Self::publish_sealed`] adds to a file.
+    pub const SEAL_BYTES: u64 = 8;
+
     /// `None` if there is to be no cache, or its folder cannot be trusted. The folder is made by the first write.
     pub fn open(settings: &Settings) -> Option<Self> {
         let directory = settings.directory.clone().filter(|_| settings.mode != Mode::Off)?;
@@ -105,7 +108,7 @@ impl Cache {
         self.evict()
     }
 
-    /// As [`Self::publish`], with a checksum of eight bytes at the end.
+    /// As [`Self::publish`], with a checksum at the end.
     pub fn publish_sealed(&self, name: Name, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         self.publish(name, |file| {
             write(file)?;
@@ -119,7 +122,7 @@ impl Cache {
     /// Opens a file that [`Self::publish_sealed`] made, if it is intact. It is read whole only once.
     pub fn sealed_file(&self, name: Name) -> Option<File> {
         let ((file, length), mut seal) = (self.file(name)?, 0u64);
-        let length = length.checked_sub(8)?;
+        let length = length.checked_sub(Self::SEAL_BYTES)?;
         file.read_exact_at(seal.as_mut_bytes(), length).ok()?;
         (self.remembered_hash(&file, length).ok()? ^ name.1 == seal).then_some(file)
     }

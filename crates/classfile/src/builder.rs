@@ -1,4 +1,4 @@
-//! Builds class files, for tests. It writes no `StackMapTable` and checks nothing, so it can build bad ones too.
+//! Builds class files. It writes no `StackMapTable` and checks nothing, so it can build bad ones too.
 
 use crate::bytecode::Writer;
 use crate::constant::tag;
@@ -106,6 +106,21 @@ impl ClassBuilder {
 
     pub fn interface_method_ref(&mut self, class: &str, name: &str, descriptor: &str) -> u16 {
         self.member_ref(tag::INTERFACE_METHOD, class, name, descriptor)
+    }
+
+    pub fn method_type(&mut self, descriptor: &str) -> u16 {
+        let descriptor = self.utf8(descriptor);
+        self.constant(tag::METHOD_TYPE, &items(&[descriptor]))
+    }
+
+    pub fn static_handle(&mut self, class: &str, name: &str, descriptor: &str) -> u16 {
+        let method = items(&[self.method_ref(class, name, descriptor)]);
+        self.constant(tag::METHOD_HANDLE, &[&[crate::ReferenceKind::InvokeStatic as u8], &*method].concat())
+    }
+
+    pub fn call_site(&mut self, bootstrap: u16, name: &str, descriptor: &str) -> u16 {
+        let body = items(&[bootstrap, self.name_and_type(name, descriptor)]);
+        self.constant(tag::INVOKE_DYNAMIC, &body)
     }
 
     pub fn extends(&mut self, name: &str) -> &mut Self {

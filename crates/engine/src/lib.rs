@@ -51,8 +51,8 @@ impl Executor for Engine {
         optimizing::class_named(env, loader, class);
     }
 
-    fn recall(&self, cache: ijen_cache::Cache, program: u64) {
-        recall::open(cache, program);
+    fn recall(&self, env: &Env<'_>, cache: ijen_cache::Cache, program: u64) {
+        recall::open(env, cache, program);
     }
 
     fn passed_before(&self, check: Check) -> Option<Vec<u8>> {

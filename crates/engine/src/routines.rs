@@ -324,11 +324,8 @@ pub extern "C" fn call_native(thread: &'static Thread, method: &'static Method, 
     let run = |env: &mut Env<'_>| {
         let state = method.state();
         let function = match state.native_function.get() {
-            Some(&function) => function,
-            None => {
-                let function = vm().library.link_native(env, method)?;
-                *state.native_function.get_or_init(|| function)
-            }
+            Some(function) => function,
+            None => vm().library.link_native(env, method).inspect(|&function| state.native_function.set(function))?,
         };
         // SAFETY: the frame holds the method's arguments until this returns.
         let arguments = unsafe { Arguments::new(first_local) };

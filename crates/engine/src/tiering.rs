@@ -56,11 +56,8 @@ pub fn prepare(class: &'static Class) {
             access if access.is_abstract() => x64::abstract_entry(),
             _ => interpreter.entry,
         });
-        // In a boot image, most are right already.
-        if method.entry() != entry || method.countdown.load(Relaxed) != countdown {
-            method.countdown.store(countdown, Relaxed);
-            method.set_entry(entry);
-        }
+        method.countdown.store(countdown, Relaxed);
+        method.set_entry(entry);
     }
     recall::prepare(class);
 }

@@ -1,7 +1,7 @@
 //! The heap as the runtime sees it.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use ijen_abi::ObjRef;
@@ -10,6 +10,7 @@ use ijen_abi::object::{ALIGNMENT, MAX_INLINE_ALLOCATION, header};
 use ijen_abi::records::ThreadRecord;
 use parking_lot::Mutex;
 
+use crate::image::ImageSpace;
 use crate::memory::{HUGE_PAGE, KIB, MIB, Mapping, PAGE, ReserveError};
 use crate::object::{OLD, Object, hash_offset, shape_of};
 use crate::policy::Policy;
@@ -29,8 +30,8 @@ const TOLERATED_WASTE: usize = KIB;
 pub struct Heap {
     pub(crate) tables: Tables,
     pub(crate) state: Mutex<State>,
-    /// The image that is being made, and where it ends.
-    image: Option<(Mapping, AtomicUsize)>,
+    /// The image that is being made.
+    pub(crate) image: Option<ImageSpace>,
     stress: u32,
     collections: AtomicU64,
     _mappings: (Mapping, [Mapping; 2]),
@@ -48,18 +49,6 @@ impl Heap {
     /// The objects of a boot image come before its own. Those are traced like any other, but never moved or freed.
     pub fn new(config: Config) -> Result<Self, ReserveError> {
         Self::after_image(HEAP.start + IMAGE_HEAP_BYTES..HEAP.end, IMAGE_HEAP_BYTES, config)
-    }
-
-    /// A heap whose immobile objects become a boot image. It must not be collected.
-    pub fn for_image() -> Result<Self, ReserveError> {
-        let mut heap = Self::new(Config { max_bytes: LEAST_MAX, initial_bytes: 0, stress: 0 })?;
-        heap.image = Some((Mapping::new(Some(HEAP.start), IMAGE_HEAP_BYTES)?, AtomicUsize::new(HEAP.start)));
-        Ok(heap)
-    }
-
-    /// Where the image that is being made ends.
-    pub fn image_end(&self) -> usize {
-        self.image.as_ref().map_or(HEAP.start, |(_, top)| top.load(Relaxed))
     }
 
     /// A heap in a part of [`HEAP`] whose ends are multiples of 2 MiB. Several can be in one process.
@@ -152,9 +141,8 @@ impl Heap {
     /// As [`Self::allocate`], for an object that is old from birth and never moves.
     pub fn allocate_immobile(&self, bytes: usize) -> Option<ObjRef> {
         debug_assert!(bytes > 0 && bytes.is_multiple_of(ALIGNMENT));
-        if let Some((room, top)) = &self.image {
-            let start = top.fetch_add(bytes, Relaxed);
-            return (start + bytes <= room.range().end).then(|| ObjRef::from_address(start));
+        if let Some(image) = &self.image {
+            return image.allocate(bytes);
         }
         let spaces = &mut self.state.lock().spaces;
         let block = if bytes > MAX_INLINE_ALLOCATION {

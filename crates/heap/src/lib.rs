@@ -7,6 +7,7 @@ mod compact;
 mod extents;
 mod full;
 mod heap;
+mod image;
 mod immobile;
 mod large;
 mod mark;

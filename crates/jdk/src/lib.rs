@@ -21,6 +21,7 @@ mod x64;
 use std::sync::OnceLock;
 use std::time::{Instant, SystemTime};
 
+use ijen_runtime::execution::Activation;
 use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Result, Value};
 
 pub use boot::run;
@@ -48,6 +49,10 @@ impl Library for Jdk {
         self.class_path.find(name)
     }
 
+    fn references_pending(&self) {
+        threads::wake_dormant();
+    }
+
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction> {
         natives::find(method).map_or_else(|| jni::link(env, method), Ok)
     }
@@ -59,10 +64,10 @@ impl Library for Jdk {
     fn link_call_site<'s>(
         &self,
         env: &mut Env<'s>,
-        caller: &'static Class,
+        site: Activation,
         index: u16,
     ) -> Result<(&'static Method, Option<Obj<'s>>)> {
-        invoke::link_call_site(env, caller, index)
+        invoke::link_call_site(env, site.method.class(), index).inspect(|_| boot::note_call_site(site))
     }
 
     fn link_polymorphic_call<'s>(

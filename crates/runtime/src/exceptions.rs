@@ -200,11 +200,6 @@ impl<'s> Env<'s> {
         SPARE_STACK_OVERFLOW.get().is_some()
     }
 
-    /// For a VM that will run no Java code. Nothing keeps the error alive, so it must never collect.
-    pub(crate) fn set_error_for_giving_up(&self, error: Obj<'_>) {
-        SPARE_STACK_OVERFLOW.get_or_init(|| vm().weak_globals.insert(error.raw(self)));
-    }
-
     /// An error that says nothing about what was being resolved, so that no failure is recorded.
     pub(crate) fn give_up(&self) -> Thrown {
         self.throw_spare(&SPARE_STACK_OVERFLOW, "resolution was given up")

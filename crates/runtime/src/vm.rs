@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ijen_abi::ObjRef;
 use ijen_heap::{Config, Heap, ReserveError};
 use parking_lot::Mutex;
 
@@ -25,6 +26,8 @@ pub struct Vm {
     pub executor: &'static dyn Executor,
     pub library: &'static dyn Library,
     has_booted: AtomicBool,
+    /// What the boot image's own table of roots holds. None of it moves.
+    pub(crate) image_roots: &'static [ObjRef],
     pub(crate) universe: Universe,
     pub(crate) threads: Threads,
     pub(crate) monitors: MonitorTable,
@@ -49,7 +52,7 @@ impl Vm {
         self.has_booted.store(true, Ordering::Release);
     }
 
-    /// Creates the VM, with no thread and no class. The first thread then calls [`crate::Env::load_first_classes`].
+    /// Creates the VM, with no thread. Without an image, the first thread then calls [`crate::Env::load_first_classes`].
     pub fn create(
         options: Options,
         executor: &'static dyn Executor,
@@ -62,14 +65,13 @@ impl Vm {
         Ok(Self::with_heap(options, heap, executor, library, image))
     }
 
-    /// Creates a VM that runs no Java code, for [`Image::fill`].
-    pub fn create_for_image(executor: &'static dyn Executor, library: &'static dyn Library) -> Result<(), StartError> {
-        Heap::for_image().map(|heap| _ = Self::with_heap(Options::default(), heap, executor, library, None))
-    }
-
-    /// How many of the bootstrap loader's first classes came from an image.
-    pub fn classes_in_image(&self) -> usize {
-        self.universe.image_mirrors.len()
+    /// Creates the VM whose memory becomes an [`Image`].
+    pub fn create_for_image(
+        options: Options,
+        executor: &'static dyn Executor,
+        library: &'static dyn Library,
+    ) -> Result<(), StartError> {
+        Heap::for_image().map(|heap| _ = Self::with_heap(options, heap, executor, library, None))
     }
 
     fn with_heap(
@@ -79,14 +81,20 @@ impl Vm {
         library: &'static dyn Library,
         image: Option<Image>,
     ) -> &'static Self {
-        let boot_loader = image.as_ref().map_or_else(Loader::bootstrap, |image| image.boot_loader);
-        let universe = image.as_ref().map_or_else(|| Universe::new(boot_loader), Universe::of_image);
+        let (boot_loader, universe, strings) = image.as_ref().map_or_else(
+            || {
+                let boot_loader = Loader::bootstrap();
+                (boot_loader, Universe::new(boot_loader), StringTable::default())
+            },
+            Image::foundations,
+        );
         let created = VM.set(Self {
             options,
             heap,
             collections: Mutex::default(),
             boot_loader,
-            globals: image.map(|image| image.globals).unwrap_or_default(),
+            globals: RootTable::default(),
+            image_roots: image.as_ref().map_or(&[], Image::roots),
             weak_globals: RootTable::default(),
             executor,
             library,
@@ -94,10 +102,11 @@ impl Vm {
             universe,
             threads: Threads::default(),
             monitors: MonitorTable::default(),
-            strings: StringTable::default(),
+            strings,
             pending_references: PendingReferences::default(),
         });
         assert!(created.is_ok(), "a process has one VM");
+        image.into_iter().for_each(Image::restore);
         executor.start();
         vm()
     }

@@ -133,3 +133,9 @@ pub fn pointer_address(method: &Method) -> u32 {
         LazyLock::new(|| MetaSlice::from_fn(TABLE.len(), |position| TABLE[position].function as usize));
     POINTERS.address() + 8 * position(method).expect("the method has a leaf") as u32
 }
+
+impl std::fmt::Debug for Leaf {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}.{}{}", self.class, self.name, self.descriptor)
+    }
+}

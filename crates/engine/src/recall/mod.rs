@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use hashbrown::{HashMap, HashSet};
-use ijen_cache::{Cache, Name, Pack, hash_with};
+use ijen_cache::{Cache, Entry, Name, Pack, hash_with};
 use ijen_jit::Features;
+use ijen_runtime::classes::ClassKey;
 use ijen_runtime::execution::Check;
-use ijen_runtime::{Class, Env, Method, Tiers, Verification, vm};
+use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
 
@@ -49,8 +50,6 @@ struct Store {
 }
 
 static STORE: OnceLock<Store> = OnceLock::new();
-/// The classes that were linked before it was known which program this is.
-static LINKED_EARLY: Mutex<Vec<&'static Class>> = Mutex::new(Vec::new());
 
 fn address(method: &Method, kind: u32) -> Option<Address> {
     let key = method.class().key();
@@ -76,7 +75,7 @@ impl Store {
     }
 }
 
-pub fn open(cache: Cache, program: u64) {
+pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
     let options = &vm().options;
     // Code that was made or checked under other rules must not mix with the rest.
     let is_ordinary = options.tiers == Tiers::Optimizing
@@ -89,7 +88,7 @@ pub fn open(cache: Cache, program: u64) {
     }
     let name = Name("code", hash_with(format!("{:?}", Features::of_this_processor()).as_bytes(), program));
     let pack = RwLock::new(Pack::open(&cache, name));
-    STORE.get_or_init(|| Store {
+    let store = STORE.get_or_init(|| Store {
         cache,
         name,
         opened: Instant::now(),
@@ -98,7 +97,10 @@ pub fn open(cache: Cache, program: u64) {
         news: Mutex::default(),
         passed_checks: Mutex::default(),
     });
-    std::mem::take(&mut *LINKED_EARLY.lock()).into_iter().for_each(prepare);
+    for group in store.pack.read().entries().chunk_by(|a, b| a.group == b.group) {
+        let class = Class::with_key(env, ClassKey(group[0].group)).filter(|class| class.state() != ClassState::Loaded);
+        class.inspect(|class| hasten(class, group));
+    }
 }
 
 pub fn is_open() -> bool {
@@ -110,10 +112,13 @@ pub fn has_news() -> bool {
     STORE.get().is_some_and(|store| !store.news.lock().is_empty())
 }
 
-/// Makes the methods that were warm before come to the engine's notice at once.
 pub fn prepare(class: &'static Class) {
-    let Some(store) = STORE.get() else { return LINKED_EARLY.lock().extend((!class.is_unloadable()).then_some(class)) };
-    for entry in store.pack.read().group(class.key().0) {
+    STORE.get().inspect(|store| hasten(class, store.pack.read().group(class.key().0)));
+}
+
+/// Makes the methods that were warm before come to the engine's notice at once.
+fn hasten(class: &Class, records: &[Entry]) {
+    for entry in records {
         let countdown = if entry.item & 0xFFFF == ENTRY { 0 } else { tiering::BASELINE_AGAIN_AFTER };
         class.methods()[entry.item as usize >> 16].countdown.fetch_min(countdown, Relaxed);
     }

@@ -3,9 +3,8 @@
 //! None has a frame when it throws, so the exception comes from the call instruction.
 
 use std::mem::offset_of;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use hashbrown::HashMap;
 use ijen_abi::Stub;
 use ijen_abi::object::header;
 use ijen_abi::records::METHOD_KEY_SHIFT;
@@ -17,11 +16,10 @@ use ijen_asm::Width::*;
 use ijen_asm::{Cond, Mem};
 use ijen_classfile::bytecode::InvokeKind;
 use ijen_runtime::classes::{Polymorphic, pinned};
-use ijen_runtime::execution::code::CodeKind;
+use ijen_runtime::execution::code::{CodeKind, named};
 use ijen_runtime::execution::frame::ENTRY_PREVIOUS_EXIT;
 use ijen_runtime::linking::{Adapter, slot};
 use ijen_runtime::{Method, Thread};
-use parking_lot::Mutex;
 
 use super::emitter::{Emitter, frame_slot, stub};
 use super::interpreter::interpreter;
@@ -45,7 +43,7 @@ type CallIn = unsafe extern "C" fn(&'static Thread, &'static Method, *const u64,
 #[inline]
 pub fn call_in() -> CallIn {
     static ADDRESS: OnceLock<usize> = OnceLock::new();
-    let address = *ADDRESS.get_or_init(|| {
+    let generate = || {
         const KEPT: [Reg; 5] = [Rbx, R12, R13, R14, R15];
         let mut a = Emitter::default();
         let (next, pushed) = (a.label(), a.label());
@@ -71,7 +69,8 @@ pub fn call_in() -> CallIn {
         }
         a.close_frame_and_return();
         a.install_essential(CodeKind::Entry, "call_in")
-    });
+    };
+    let address = *ADDRESS.get_or_init(|| named("call_in", generate));
     // SAFETY: the code above follows the C convention for this signature.
     unsafe { std::mem::transmute::<usize, CallIn>(address) }
 }
@@ -154,7 +153,7 @@ pub fn receiver_stub(kind: InvokeKind) -> Option<usize> {
 pub fn linked_call_stub(kind: InvokeKind) -> usize {
     static ADDRESSES: [OnceLock<usize>; 5] = [const { OnceLock::new() }; 5];
     *ADDRESSES[kind as usize].get_or_init(|| {
-        stub("linked_call", |a| {
+        stub(&format!("linked_call {kind:?}"), |a| {
             a.pop(R14);
             unpack_link(a, kind);
             a.push(R14);
@@ -231,7 +230,6 @@ pub fn link_to(a: &mut Emitter, which: Stub) {
 
 /// The entry of `invokeBasic` or a `linkTo` method, as it is called with one descriptor.
 pub fn polymorphic_entry(method: &Method) -> usize {
-    static ENTRIES: LazyLock<Mutex<HashMap<(Stub, usize), usize>>> = LazyLock::new(Mutex::default);
     let target = match method.polymorphic().expect("the method is signature polymorphic") {
         Polymorphic::InvokeBasic => return stub_address(Stub::InvokeBasic),
         Polymorphic::LinkToNative => return interpreter().native_entry,
@@ -241,19 +239,17 @@ pub fn polymorphic_entry(method: &Method) -> usize {
         Polymorphic::LinkToInterface => Stub::LinkToInterface,
     };
     let member = method.argument_slots().saturating_sub(1);
-    *ENTRIES.lock().entry((target, member)).or_insert_with(|| {
-        stub("link_to", |a| {
-            if let Some(&register) = ARGUMENTS.get(member) {
-                a.mov(W32, CALLEE, register);
-            } else {
-                // The others move up into its place, so that the stack pointer is the same on return.
-                a.mov(W32, CALLEE, Mem::at(Rsp, 8));
-                for word in 1..=(member - ARGUMENTS.len()) as i32 {
-                    a.mov(W64, Rax, Mem::at(Rsp, 8 * word + 8));
-                    a.mov(W64, Mem::at(Rsp, 8 * word), Rax);
-                }
+    stub(&format!("{target:?} {member}"), |a| {
+        if let Some(&register) = ARGUMENTS.get(member) {
+            a.mov(W32, CALLEE, register);
+        } else {
+            // The others move up into its place, so that the stack pointer is the same on return.
+            a.mov(W32, CALLEE, Mem::at(Rsp, 8));
+            for word in 1..=(member - ARGUMENTS.len()) as i32 {
+                a.mov(W64, Rax, Mem::at(Rsp, 8 * word + 8));
+                a.mov(W64, Mem::at(Rsp, 8 * word), Rax);
             }
-            link_to(a, target);
-        })
+        }
+        link_to(a, target);
     })
 }

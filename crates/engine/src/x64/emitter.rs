@@ -2,12 +2,14 @@
 
 use std::ops::{Deref, DerefMut};
 
-use ijen_abi::x64::FRAME;
+use ijen_abi::records::ThreadRecord;
+use ijen_abi::x64::{FRAME, thread};
 use ijen_asm::Reg::{Rax, Rsp};
 use ijen_asm::Width::W64;
 use ijen_asm::{Assembler, Cond, Mem};
-use ijen_runtime::execution::code::{Code, CodeKind, Reservation};
+use ijen_runtime::execution::code::{Code, CodeKind, Reservation, named};
 use ijen_runtime::execution::frame::FIRST_LOCAL;
+use ijen_runtime::execution::origin;
 use ijen_runtime::fatal;
 
 #[derive(Default)]
@@ -66,8 +68,14 @@ impl Emitter {
     /// Calls a C function. Changes the stack pointer.
     pub fn call_rust(&mut self, function: *const ()) {
         self.and(W64, Rsp, -16);
-        self.mov_imm64(Rax, function as i64);
+        self.load_function(function);
         self.call_indirect(Rax);
+    }
+
+    /// Puts the address of a Rust function in `rax`. Changes the flags.
+    pub fn load_function(&mut self, function: *const ()) {
+        self.mov_imm64(Rax, origin::distance_to(function) as i64);
+        self.add(W64, Rax, thread(std::mem::offset_of!(ThreadRecord, origin)));
     }
 
     /// `None` if the code space is full.
@@ -91,8 +99,11 @@ impl Emitter {
     }
 }
 
+/// The stub with this name, which is generated if it does not exist.
 pub fn stub(name: &str, generate: impl FnOnce(&mut Emitter)) -> usize {
-    let mut a = Emitter::with_capacity(256);
-    generate(&mut a);
-    a.install_essential(CodeKind::Stubs, name)
+    named(name, || {
+        let mut a = Emitter::with_capacity(256);
+        generate(&mut a);
+        a.install_essential(CodeKind::Stubs, name)
+    })
 }

@@ -14,7 +14,7 @@ use ijen_asm::{Cond, Label, Mem, Operand};
 use ijen_classfile::Kind;
 use ijen_classfile::bytecode::{self, Instruction, InvokeKind, Opcode, Switch};
 use ijen_runtime::Method;
-use ijen_runtime::execution::code::CodeKind;
+use ijen_runtime::execution::code::{CodeKind, named};
 use ijen_runtime::execution::frame::{BYTECODE, FIRST_LOCAL, METHOD, RESUME_STACK};
 use ijen_runtime::linking::slot::Slot;
 use ijen_runtime::memory::metadata::MetaSlice;
@@ -58,7 +58,11 @@ impl Interpreter {
 
 #[inline]
 pub fn interpreter() -> &'static Interpreter {
-    static INTERPRETER: LazyLock<Interpreter> = LazyLock::new(generate);
+    static INTERPRETER: LazyLock<&Interpreter> = LazyLock::new(|| {
+        let address = named("interpreter", || Box::into_raw(Box::new(generate())) as usize);
+        // SAFETY: nothing else has that name, and the box is never freed.
+        unsafe { &*(address as *const Interpreter) }
+    });
     &INTERPRETER
 }
 

@@ -1,9 +1,7 @@
 //! Entries that do the work of a small method of the JDK at once, without a frame.
 
 use std::mem::offset_of;
-use std::sync::LazyLock;
 
-use hashbrown::HashMap;
 use ijen_abi::Stub;
 use ijen_abi::object::REFERENT;
 use ijen_abi::records::{ClassRecord, ThreadRecord};
@@ -13,7 +11,6 @@ use ijen_asm::Width::*;
 use ijen_asm::{Cond, FloatOp, Mem, Precision, Xmm};
 use ijen_classfile::{Kind, descriptor};
 use ijen_runtime::{Class, Method};
-use parking_lot::Mutex;
 
 use super::calls::{ARGUMENTS_END, load_arguments};
 use super::emitter::{Emitter, stub};
@@ -22,7 +19,7 @@ use super::stubs::stub_address;
 use super::templates::{load_value, store_value, width_of};
 use crate::leaves;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[derive(Clone, Copy, Debug)]
 enum Shortcut {
     Construct,
     GetClass,
@@ -34,8 +31,8 @@ enum Shortcut {
     RefersTo,
     Nothing,
     FullFence,
-    /// The address of a leaf, and what it returns when it declines.
-    Leaf(usize, u64),
+    /// A leaf, and what it returns when it declines.
+    Leaf(&'static leaves::Leaf, u64),
     Get(Kind),
     Put {
         kind: Kind,
@@ -85,7 +82,7 @@ fn find(method: &Method) -> Option<Shortcut> {
         (b"jdk/internal/misc/Unsafe", name) => return unsafe_access(name, method.descriptor()),
         _ => {
             let declined = if method.return_kind().is_reference() { 0 } else { leaves::DECLINED };
-            Leaf(leaves::find(method)?.function as usize, declined)
+            Leaf(leaves::find(method)?, declined)
         }
     })
 }
@@ -105,8 +102,7 @@ fn unsafe_access(name: &[u8], signature: &[u8]) -> Option<Shortcut> {
 }
 
 fn entry(shortcut: Shortcut) -> usize {
-    static ENTRIES: LazyLock<Mutex<HashMap<Shortcut, usize>>> = LazyLock::new(Mutex::default);
-    *ENTRIES.lock().entry(shortcut).or_insert_with(|| stub("shortcut", |a| generate(a, shortcut)))
+    stub(&format!("shortcut {shortcut:?}"), |a| generate(a, shortcut))
 }
 
 /// `Unsafe`'s base object. Null makes the offset an address.
@@ -140,7 +136,7 @@ fn generate(a: &mut Emitter, shortcut: Shortcut) {
         }
         Shortcut::Nothing => {}
         Shortcut::FullFence => a.full_fence(),
-        Shortcut::Leaf(function, declined) => call_leaf(a, function, declined),
+        Shortcut::Leaf(leaf, declined) => call_leaf(a, leaf.function as usize, declined),
         Shortcut::Get(Kind::Boolean) => {
             a.cmp(W8, PLACE, 0);
             set_result_if(a, Cond::NotEqual);

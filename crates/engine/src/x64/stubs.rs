@@ -37,7 +37,7 @@ fn enter_rust(a: &mut Emitter, routine: Routine, keeps: Keeps) {
     a.open_frame();
     a.push(i32::from(keeps != Keeps::NoOperands));
     a.push(Rax);
-    a.mov_imm64(Rax, routine as usize as i64);
+    a.load_function(routine as *const ());
     a.jump_to(if keeps == Keeps::GeneralRegisters { call_saving_general() } else { call_saving_all() });
 }
 

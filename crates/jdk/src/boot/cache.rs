@@ -4,19 +4,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use ijen_cache::{Cache, build_id, hash_with};
-use ijen_runtime::{Class, Options, vm};
+use ijen_runtime::{Class, Env, Options, vm};
 
 use crate::jdk;
-use crate::launch::Action;
+use crate::launch::{Action, Launch};
 
 /// The cache, with a hash of this build and the JDK's classes.
-pub fn open(options: &Options) -> Option<&'static (Cache, u64)> {
+pub fn open(launch: &Launch, options: &Options) -> Option<&'static (Cache, u64)> {
     static CACHE: OnceLock<Option<(Cache, u64)>> = OnceLock::new();
-    CACHE.get_or_init(|| identify(options)).as_ref()
+    CACHE.get_or_init(|| identify(launch, options)).as_ref()
 }
 
-fn identify(options: &Options) -> Option<(Cache, u64)> {
-    let launch = &jdk().launch;
+fn identify(launch: &Launch, options: &Options) -> Option<(Cache, u64)> {
     let replaces_classes = |name: &[u8]| name.starts_with(b"jdk.module.patch.") || name == b"jdk.module.upgrade.path";
     if launch.properties.iter().any(|(name, _)| replaces_classes(name.as_bytes())) {
         return None;
@@ -27,29 +26,29 @@ fn identify(options: &Options) -> Option<(Cache, u64)> {
 }
 
 /// A program is known by the name of its main class or module, which survives rebuilding and moving it.
-fn recall(program: &[u8]) {
-    if let Some((cache, platform)) = open(&vm().options) {
-        vm().executor.recall(cache.clone(), hash_with(program, *platform));
+fn recall(env: &Env<'_>, program: &[u8]) {
+    if let Some((cache, platform)) = open(&jdk().launch, &vm().options) {
+        vm().executor.recall(env, cache.clone(), hash_with(program, *platform));
     }
 }
 
 /// Does nothing for a JAR file, whose main class is not known yet.
-pub fn recall_named_program() {
+pub fn recall_named_program(env: &Env<'_>) {
     match &jdk().launch.action {
-        Action::Class(name) | Action::Module(name) => recall(name.as_bytes()),
-        Action::Source => recall(crate::launch::SOURCE_LAUNCHER.as_bytes()),
+        Action::Class(name) | Action::Module(name) => recall(env, name.as_bytes()),
+        Action::Source => recall(env, crate::launch::SOURCE_LAUNCHER.as_bytes()),
         Action::Jar(_) => {}
-        Action::Exit | Action::ListModules | Action::DescribeModule(_) => recall(b""),
+        Action::Exit | Action::ListModules | Action::DescribeModule(_) => recall(env, b""),
     }
 }
 
-pub fn recall_jar(main_class: &Class) {
-    recall(&main_class.external_name());
+pub fn recall_jar(env: &Env<'_>, main_class: &Class) {
+    recall(env, &main_class.external_name());
 }
 
 /// Leaves what this run has learned for the next. The process is about to end.
-pub fn remember(env: &mut ijen_runtime::Env<'_>) {
+pub fn remember(env: &mut Env<'_>) {
     env.end_program();
     vm().executor.remember(env);
-    super::image::note_used_classes();
+    super::image::note_what_was_used();
 }

@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use ijen_classfile::MemberKey;
 use ijen_runtime::{Class, Env, Exception, KnownClass, KnownMethod, Result, Value, vm};
 
+use crate::jdk;
 use crate::launch::{Action, SOURCE_LAUNCHER, Stream};
 use crate::objects::{mirrored, platform_string, platform_strings};
-use crate::{boxing, jdk};
 
 const HELPER: &str = "sun/launcher/LauncherHelper";
 
@@ -55,7 +55,7 @@ fn run_main(env: &mut Env<'_>, mode: Mode, what: &OsStr) -> Result<()> {
     let mirror = LOAD.call(env, &[true.into(), (mode as i32).into(), what.into()])?.object();
     let class = mirrored(mirror.map(|mirror| mirror.raw(env)));
     if let Mode::Jar = mode {
-        super::cache::recall_jar(class);
+        super::cache::recall_jar(env, class);
     }
     if jdk().launch.dry_run {
         return Ok(());
@@ -87,7 +87,5 @@ fn find_method(
 /// What the helper has found out about the main method.
 fn helper_flag(env: &mut Env<'_>, name: &str) -> Result<bool> {
     let helper = KnownClass::new(HELPER).load(env)?;
-    let field = helper.resolve_field(env, None, &MemberKey::new(name.as_bytes(), b"Z"))?;
-    // SAFETY: the field is static, so the mirror holds it.
-    Ok(unsafe { boxing::read(env, helper.raw_mirror(env), field.offset() as usize, field.kind()) }.int() != 0)
+    Ok(super::get_static(env, helper, name, "Z").int() != 0)
 }

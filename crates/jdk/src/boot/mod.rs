@@ -9,7 +9,9 @@ use std::time::{Instant, SystemTime};
 
 use ijen_classfile::MemberKey;
 use ijen_runtime::known_classes::{CLASS, STRING, THROWABLE};
-use ijen_runtime::{Class, Env, Executor, KnownClass, KnownMethod, Options, Result, Thread, Thrown, Value, Vm, fatal};
+use ijen_runtime::{
+    Class, Env, Executor, Field, KnownClass, KnownMethod, Options, Result, Thread, Thrown, Value, Vm, fatal,
+};
 
 use crate::class_path::BootClassPath;
 use crate::launch::Launch;
@@ -17,21 +19,24 @@ use crate::natives::stack_trace;
 use crate::shared_library::SharedLibrary;
 use crate::{JDK, Jdk, boxing, signals, threads};
 pub use cache::remember;
+pub use image::note_call_site;
 pub use properties::system_properties;
+
+const SYSTEM: &str = "java/lang/System";
 
 /// Boots the JDK, does what `launch` says, and ends the process.
 pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) -> ! {
-    let jdk = JDK.get_or_init(|| Jdk {
+    let jdk = Jdk {
         started: Instant::now(),
         start_time: SystemTime::now(),
         class_path: BootClassPath::open(&launch),
         libjava: SharedLibrary::of_jdk(&launch.java_home, "libjava.so"),
         launch,
-    });
+    };
     // A write to the cache that is too large must fail, not end the process.
     signals::install();
-    let image = image::map(&options, executor);
-    if let Err(error) = Vm::create(options, executor, jdk, image) {
+    let image = image::map(&jdk, &options, executor);
+    if let Err(error) = Vm::create(options, executor, JDK.get_or_init(|| jdk), image) {
         println!("Error occurred during initialization of VM\n{error}");
         halt(1);
     }
@@ -80,12 +85,12 @@ fn describe(env: &mut Env<'_>, thrown: Thrown) -> String {
 }
 
 fn initialize(env: &mut Env<'_>) -> Result<()> {
-    const SYSTEM: &str = "java/lang/System";
     static PHASE_1: KnownMethod = KnownMethod::new(SYSTEM, "initPhase1", "()V");
-    static PHASE_2: KnownMethod = KnownMethod::new(SYSTEM, "initPhase2", "(ZZ)I");
     static PHASE_3: KnownMethod = KnownMethod::new(SYSTEM, "initPhase3", "()V");
-    env.load_first_classes()?;
-    cache::recall_named_program();
+    if image::is_in_use() { image::renew(env) } else { env.load_first_classes() }?;
+    if !ijen_runtime::image::is_being_made() {
+        cache::recall_named_program(env);
+    }
     STRING.initialize(env)?;
     set_unsafe_constants(env)?;
     KnownClass::new(SYSTEM).initialize(env)?;
@@ -102,21 +107,47 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     signals::enable_thread_dumps();
     // Reflection refuses to read fields until this has run.
     KnownClass::new("java/lang/invoke/MethodHandleNatives").initialize(env)?;
-    // A failure has been reported by the library.
-    let errors = &crate::jdk().launch.boot_errors;
-    if PHASE_2.call(env, &[errors.to_stderr.into(), errors.has_stack_trace.into()])?.int() != 0 {
-        halt(1);
-    }
+    set_up_modules(env)?;
     PHASE_3.call(env, &[]).map(drop)
+}
+
+/// Ends the process if that fails, once the library has said why.
+fn set_up_modules(env: &mut Env<'_>) -> Result<()> {
+    static PHASE_2: KnownMethod = KnownMethod::new(SYSTEM, "initPhase2", "(ZZ)I");
+    static REPORT: KnownMethod =
+        KnownMethod::new(SYSTEM, "logInitException", "(ZZLjava/lang/String;Ljava/lang/Throwable;)V");
+    let errors = &crate::jdk().launch.boot_errors;
+    let (to_stderr, has_stack_trace) = (errors.to_stderr.into(), errors.has_stack_trace.into());
+    if !image::is_in_use() {
+        return PHASE_2.call(env, &[to_stderr, has_stack_trace]).map(|status| {
+            if status.int() != 0 {
+                halt(1)
+            }
+        });
+    }
+    let Err(thrown) = image::apply_module_options(env) else { return Ok(()) };
+    let (error, heading) = (env.catch(thrown), env.new_string("Error occurred during initialization of boot layer")?);
+    REPORT.call(env, &[to_stderr, has_stack_trace, heading.into(), error.into()])?;
+    halt(1)
+}
+
+fn static_field(class: &'static Class, name: &str, descriptor: &str) -> Field {
+    let field = class.declared_field(&MemberKey::new(name.as_bytes(), descriptor.as_bytes()));
+    let field = field.filter(|field| field.access().is_static());
+    field.unwrap_or_else(|| fatal(format_args!("the JDK lacks {class}.{name}")))
 }
 
 /// Stores into a static field that `class` declares.
 pub fn set_static(env: &Env<'_>, class: &'static Class, name: &str, descriptor: &str, value: Value<'_>) {
-    let field = class.declared_field(&MemberKey::new(name.as_bytes(), descriptor.as_bytes()));
-    let field = field.filter(|field| field.access().is_static());
-    let field = field.unwrap_or_else(|| fatal(format_args!("the JDK lacks {class}.{name}")));
+    let field = static_field(class, name, descriptor);
     // SAFETY: the mirror holds the field.
     unsafe { boxing::write(env, class.raw_mirror(env), field.offset() as usize, field.kind(), value) };
+}
+
+fn get_static<'s>(env: &Env<'s>, class: &'static Class, name: &str, descriptor: &str) -> Value<'s> {
+    let field = static_field(class, name, descriptor);
+    // SAFETY: the mirror holds the field.
+    unsafe { boxing::read(env, class.raw_mirror(env), field.offset() as usize, field.kind()) }
 }
 
 fn set_unsafe_constants(env: &mut Env<'_>) -> Result<()> {
@@ -135,7 +166,7 @@ fn shut_down(env: &mut Env<'_>) -> Result<()> {
     threads::wait_until_last(env);
     // Every hook is registered through that class.
     static SHUTDOWN: KnownClass = KnownClass::new("java/lang/Shutdown");
-    SHUTDOWN.if_loaded().map_or(Ok(()), |_| SHUT_DOWN.call(env, &[]).map(drop))
+    SHUTDOWN.if_loaded().filter(|class| class.is_initialized()).map_or(Ok(()), |_| SHUT_DOWN.call(env, &[]).map(drop))
 }
 
 /// Programs count on the VM to allow as many open files as the system does.

@@ -41,6 +41,10 @@ impl BootClassPath {
         Self { image: Box::leak(Box::new(image)), patches, appended }
     }
 
+    pub fn without_extras(&self) -> Self {
+        Self { image: self.image, patches: Vec::new(), appended: Vec::new() }
+    }
+
     pub fn find<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>> {
         let module = if Module::java_base().is_bound() {
             vm().boot_loader.existing_package(Package::name_of(name)).and_then(|package| package.module().name())
@@ -60,7 +64,7 @@ impl BootClassPath {
         })
     }
 
-    fn find_in_module(&self, module: &str, name: &[u8]) -> Option<Cow<'static, [u8]>> {
+    pub fn find_in_module(&self, module: &str, name: &[u8]) -> Option<Cow<'static, [u8]>> {
         let mut patches = self.patches.iter().filter(|(patched, _)| patched == module.as_bytes());
         if let Some(bytes) = patches.find_map(|(_, entry)| entry.read_class(name)) {
             return Some(bytes.into());

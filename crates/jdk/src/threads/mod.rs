@@ -7,7 +7,8 @@ use std::io;
 use std::sync::OnceLock;
 
 use ijen_runtime::{
-    Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, Result, Thread, ThreadStatus, Thrown, vm,
+    Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, Result, Text, Thread, ThreadStatus, Thrown,
+    vm,
 };
 use parking_lot::{Condvar, Mutex};
 
@@ -118,29 +119,22 @@ pub fn set_native_name(env: &Env<'_>, name: Obj<'_>) {
 
 /// `Thread.start0`.
 pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
-    static RUN: KnownMethod = KnownMethod::new(NAME, "run", "()V");
+    if ijen_runtime::image::is_being_made() {
+        return Ok(());
+    }
     let raw = object.raw(env);
     let requested = HOLDER.get_raw(raw).map(|holder| STACK_SIZE.get_raw(holder)).filter(|&size| size > 0);
+    let stack_size = Thread::native_stack_size(requested.map(|size| size as usize));
     let (thread, is_daemon) = (Thread::new(Some(raw)), is_daemon(raw));
     VM_THREAD.set_raw(raw, std::ptr::from_ref(thread) as usize);
-    ThreadStatus::Runnable.store(raw);
     count_in(is_daemon);
-    let spawned = spawn(Thread::native_stack_size(requested.map(|size| size as usize)), move || {
-        attach(thread);
-        // SAFETY: the thread has just been attached, and is not used after it ends.
-        unsafe {
-            thread.run(|env| {
-                let object = env.current_thread();
-                if let Some(name) = object.and_then(|object| THREAD_NAME.get(env, object)) {
-                    set_native_name(env, name);
-                }
-                // An exception stays pending for `end`.
-                let _ = RUN.call(env, &[object.into()]);
-            });
-            end(thread);
-        }
-    });
-    spawned.map_err(|_| {
+    if let Some((status, dormant)) = idle_status(raw).zip(DORMANT.lock().as_mut()) {
+        status.store(raw);
+        dormant.push((thread, stack_size));
+        return Ok(());
+    }
+    ThreadStatus::Runnable.store(raw);
+    launch(thread, stack_size).map_err(|_| {
         VM_THREAD.set(env, object, 0);
         HOLDER.get(env, object).into_iter().for_each(|holder| STATUS.set(env, holder, 0));
         count_out(is_daemon);
@@ -150,6 +144,49 @@ pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
             "unable to create native thread: possibly out of memory or process/resource limits reached",
         )
     })
+}
+
+fn launch(thread: &'static Thread, stack_size: usize) -> io::Result<()> {
+    static RUN: KnownMethod = KnownMethod::new(NAME, "run", "()V");
+    spawn(stack_size, move || {
+        attach(thread);
+        // SAFETY: the thread has just been attached, and is not used after it ends.
+        unsafe {
+            thread.run(|env| {
+                let object = env.current_thread();
+                if let Some(name) = object.and_then(|object| THREAD_NAME.get(env, object)) {
+                    set_native_name(env, name);
+                }
+                env.set_status(ThreadStatus::Runnable);
+                // An exception stays pending for `end`.
+                let _ = RUN.call(env, &[object.into()]);
+            });
+            end(thread);
+        }
+    })
+}
+
+/// The library's threads that have no work until a collection finds some, with their stack sizes. They get no
+/// operating-system thread before then. `None` afterwards.
+static DORMANT: Mutex<Option<Vec<(&'static Thread, usize)>>> = Mutex::new(Some(Vec::new()));
+
+/// If it is such a thread, the state in which it waits.
+fn idle_status(object: Raw<'_>) -> Option<ThreadStatus> {
+    let is_cleaner = || THREAD_NAME.get_raw(object).is_some_and(|name| Text::of(name) == "Common-Cleaner".into());
+    match object.class().name() {
+        b"java/lang/ref/Reference$ReferenceHandler" => Some(ThreadStatus::Runnable),
+        b"java/lang/ref/Finalizer$FinalizerThread" => Some(ThreadStatus::Waiting),
+        b"jdk/internal/misc/InnocuousThread" if is_cleaner() => Some(ThreadStatus::TimedWaiting),
+        _ => None,
+    }
+}
+
+/// One that the system refuses is tried again the next time.
+pub fn wake_dormant() {
+    DORMANT.lock().take_if(|dormant| {
+        dormant.retain(|&(thread, stack_size)| launch(thread, stack_size).is_err());
+        dormant.is_empty()
+    });
 }
 
 fn attach(thread: &'static Thread) {
@@ -175,6 +212,15 @@ pub fn create_groups(env: &mut Env<'_>) -> Result<()> {
     SYSTEM_GROUP.get_or_init(|| vm().globals.insert(system.raw(env)));
     MAIN_GROUP.get_or_init(|| vm().globals.insert(main.raw(env)));
     Ok(())
+}
+
+/// For a boot image. No thread can be made afterwards.
+pub fn forget_groups() {
+    // SAFETY: nothing reads the roots again.
+    [&SYSTEM_GROUP, &MAIN_GROUP]
+        .into_iter()
+        .flat_map(OnceLock::get)
+        .for_each(|&root| unsafe { vm().globals.delete(root) });
 }
 
 pub fn system_group<'s>(env: &Env<'s>) -> Option<Obj<'s>> {

@@ -15,6 +15,7 @@ use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
 use super::{Class, ClassState, Loader, Method, Package};
 use crate::execution::Check;
+use crate::image;
 use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
 use crate::memory::metadata::{Block, MetaSlice};
 use crate::{Env, Exception, KnownMethod, Obj, Result, Thrown, Verification, vm};
@@ -163,7 +164,7 @@ impl Loader {
             plan: Some(plan),
             is_hidden,
             is_trusted,
-            is_unloadable: !self.is_permanent() || hidden.is_some_and(|hidden| !hidden.is_strong),
+            is_unloadable: !self.is_permanent() || (hidden.is_some_and(|it| !it.is_strong) && !image::is_being_made()),
             form: Form::Declared { bytes, index, hash },
         }))
     }

@@ -49,6 +49,13 @@ impl Field {
         if self.access().is_static() { offset + super::mirror::statics_start() } else { offset }
     }
 
+    /// Gives a static field its default value.
+    pub fn clear_static(self, env: &crate::Env<'_>) {
+        assert!(self.access().is_static());
+        // SAFETY: the mirror holds the field, and null needs no barrier.
+        unsafe { self.class.raw_mirror(env).pointer::<u8>(self.offset() as usize).write_bytes(0, self.kind().size()) };
+    }
+
     /// Whether not even reflection can change it once it is set.
     pub fn is_trusted_final(self) -> bool {
         self.access().is_final() && (self.access().is_static() || self.class.is_hidden() || self.class.is_record())

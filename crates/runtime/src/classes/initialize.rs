@@ -31,21 +31,20 @@ impl Class {
 
         let _states = STATES.lock();
         if self.state() == ClassState::Loaded {
-            self.prepare_methods(rewritten);
+            let (links, mut rewritten) = (self.link_slots().address(), rewritten.into_iter().peekable());
+            for method in self.methods() {
+                method.prepare(links, rewritten.next_if(|(other, _)| *other == method).map(|(_, code)| code));
+            }
+            vm().executor.class_linked(self);
             self.state.store(ClassState::Linked as u8, Ordering::Release);
         }
         Ok(())
     }
 
-    /// A boot image has this done already. Doing it again writes only what differs, to keep the image's pages clean.
-    pub(crate) fn prepare_methods(&'static self, rewritten: Vec<(&'static super::Method, Box<[u8]>)>) {
-        if self.methods().first().is_some_and(|method| !method.is_prepared()) || !rewritten.is_empty() {
-            let (links, mut rewritten) = (self.link_slots().address(), rewritten.into_iter().peekable());
-            for method in self.methods() {
-                method.prepare(links, rewritten.next_if(|(other, _)| *other == method).map(|(_, code)| code));
-            }
-        }
-        vm().executor.class_linked(self);
+    /// For a boot image: the class is to be initialised again. The caller sees to the link slots that lead to it.
+    pub(crate) fn forget_initialization(&'static self, env: &Env<'_>) {
+        self.fields().filter(|field| field.access().is_static()).for_each(|field| field.clear_static(env));
+        self.state.store(ClassState::Linked as u8, Ordering::Release);
     }
 
     /// Returns when the class is initialised, or if this thread is the one initialising it.

@@ -85,6 +85,11 @@ impl Loader {
         })
     }
 
+    /// Those of the JDK's three that exist, the bootstrap loader first.
+    pub fn permanent() -> Vec<&'static Self> {
+        [vm().boot_loader].into_iter().chain(super::unload::permanent_loaders()).collect()
+    }
+
     pub fn is_bootstrap(&self) -> bool {
         self.object.is_none()
     }
@@ -154,8 +159,15 @@ impl Loader {
     }
 
     /// The classes that it has defined, but for the first `skipped`.
-    pub(super) fn defined_after(&self, skipped: usize) -> Vec<&'static Class> {
+    pub fn defined_after(&self, skipped: usize) -> Vec<&'static Class> {
         self.defined.lock()[skipped..].to_vec()
+    }
+
+    /// An empty table points into the executable, which a boot image must not.
+    pub(crate) fn allocate_tables(&self) {
+        self.initiated.write().reserve(1, |class| class.name_hash());
+        self.derivations.lock().reserve(1);
+        self.packages.lock().reserve(1);
     }
 
     pub(super) fn add_defined(&self, class: &'static Class) {

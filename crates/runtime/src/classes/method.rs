@@ -11,7 +11,7 @@ use ijen_classfile::flow::{Liveness, ReferenceMaps};
 use ijen_classfile::{AccessFlags, Code, Kind, MemberKey, descriptor, mutf8};
 
 use super::Class;
-use crate::NativeFunction;
+use crate::execution::origin::NativeLink;
 use crate::linking::CallSites;
 use crate::memory::metadata;
 
@@ -72,7 +72,7 @@ impl Polymorphic {
 #[derive(Default)]
 pub struct MethodState {
     /// What runs a native method.
-    pub native_function: OnceLock<NativeFunction>,
+    pub native_function: NativeLink,
     /// The C function behind it, or zero.
     pub native_address: AtomicUsize,
     /// The executor's own data.
@@ -170,10 +170,6 @@ impl Method {
         let state = MethodState { descriptor: Some(descriptor.into()), ..MethodState::default() };
         method.state = AtomicPtr::new(Box::into_raw(Box::new(state)));
         method
-    }
-
-    pub(super) fn is_prepared(&self) -> bool {
-        self.links.load(Ordering::Relaxed) != 0
     }
 
     /// Makes the method ready to run. `rewritten_code` replaces its `Code` attribute.

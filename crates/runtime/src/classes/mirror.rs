@@ -23,10 +23,6 @@ static CONSTANTS: KnownField<Reference> = KnownField::new(NAME, "vmConstants");
 const FIRST_CELLS: usize = 6;
 const MOST_CELLS: usize = 254;
 
-pub(super) fn set_module(mirror: Raw<'_>, module: Raw<'_>) {
-    MODULE.set_raw(mirror, Some(module));
-}
-
 /// Where the statics start in every mirror.
 pub(super) fn statics_start() -> u32 {
     CLASS.if_loaded().expect("java.lang.Class is loaded first").shape().size

@@ -98,12 +98,7 @@ impl Module {
         let roots = if self.loader.is_permanent() { &vm().globals } else { &vm().weak_globals };
         self.object.get_or_init(|| roots.insert(object));
         if self == Self::java_base() || self.name.is_none() {
-            let in_image = if self.loader.is_bootstrap() { vm().universe.image_mirrors } else { &[] };
-            if self.name.is_some() {
-                // SAFETY: the objects of an image never move or die.
-                in_image.iter().for_each(|&mirror| super::mirror::set_module(unsafe { Raw::new(env, mirror) }, object));
-            }
-            let classes = self.loader.defined_after(in_image.len());
+            let classes = self.loader.defined_classes();
             classes.iter().filter(|class| class.module() == self).for_each(|class| class.refresh_mirror_module(env));
         }
     }

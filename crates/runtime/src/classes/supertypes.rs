@@ -1,5 +1,6 @@
 //! Loading the supertypes of a class that is being derived, and noticing when they lead back to it (JVMS 5.3.5).
 
+use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use ijen_classfile::{ClassImage, mutf8};
 use smallvec::SmallVec;
@@ -9,7 +10,7 @@ use super::{Class, Loader};
 use crate::{Env, Exception, Result, Thread};
 
 /// By the name of a class, the threads that are loading one of its supertypes, each with that one's name.
-pub(super) type Derivations = HashMap<Box<[u8]>, SmallVec<[(&'static Thread, Box<[u8]>); 1]>>;
+pub(super) type Derivations = HashMap<Box<[u8]>, SmallVec<[(&'static Thread, Box<[u8]>); 1]>, FixedState>;
 
 impl Loader {
     pub(super) fn load_supertypes(

@@ -8,20 +8,16 @@ use super::{Class, Loader, Module};
 use crate::memory::known_classes::{CLASS, OBJECT};
 use crate::{Env, Result, vm};
 
+#[derive(Clone)]
 pub(crate) struct Universe {
     primitives: OnceLock<[&'static Class; Kind::ALL.len()]>,
     pub java_base: &'static Module,
-    pub image_mirrors: &'static [ijen_abi::ObjRef],
 }
 
 impl Universe {
     pub fn new(boot_loader: &'static Loader) -> Self {
         let java_base = Module::new(boot_loader, Some("java.base"), false);
-        Self { primitives: OnceLock::new(), java_base, image_mirrors: &[] }
-    }
-
-    pub fn of_image(image: &crate::image::Image) -> Self {
-        Self { primitives: image.primitives.into(), java_base: image.java_base, image_mirrors: image.mirrors }
+        Self { primitives: OnceLock::new(), java_base }
     }
 
     #[inline]
@@ -34,9 +30,6 @@ impl Env<'_> {
     /// Loads `Object` and `Class`, and makes the primitive classes. No Java code runs.
     pub fn load_first_classes(&mut self) -> Result<()> {
         let (vm, object) = (vm(), OBJECT.load(self)?);
-        if vm.universe.primitives.get().is_some() {
-            return Ok(());
-        }
         CLASS.load(self)?;
         let primitives = Kind::ALL.map(|kind| if kind.is_reference() { object } else { Class::new_primitive(kind) });
         for class in primitives.into_iter().filter(|class| class.is_primitive()) {

@@ -51,8 +51,17 @@ pub fn class_counts() -> ClassCounts {
     CENSUS.lock().counts
 }
 
-pub(super) fn register_loader(loader: &'static Loader) {
+pub(crate) fn register_loader(loader: &'static Loader) {
     CENSUS.lock().loaders.push(loader);
+}
+
+pub(super) fn permanent_loaders() -> Vec<&'static Loader> {
+    CENSUS.lock().loaders.iter().copied().filter(|loader| loader.is_permanent()).collect()
+}
+
+/// The classes of a boot image take none of `-XX:MaxMetaspaceSize`.
+pub(crate) fn count_image_classes(count: u64) {
+    CENSUS.lock().counts.loaded += count;
 }
 
 impl Class {

@@ -62,6 +62,61 @@ struct Space {
     free: BTreeMap<usize, usize>,
     installed: BTreeMap<usize, MetaSlice<Code>>,
     perf_map: Option<std::fs::File>,
+    /// What [`named`] has made, by the hash of each name.
+    named: Vec<(u64, usize)>,
+}
+
+/// The code of a boot image: the interpreter and stubs.
+pub(crate) struct CodeImage {
+    bytes: &'static [u8],
+    installed: &'static [MetaSlice<Code>],
+    named: &'static [(u64, usize)],
+}
+
+impl CodeImage {
+    pub fn take() -> Self {
+        let mut space = SPACE.1.lock();
+        // SAFETY: the space is mapped that far.
+        let bytes = unsafe { std::slice::from_raw_parts(CODE.start as *const u8, space.top - CODE.start) };
+        let installed: Vec<_> = std::mem::take(&mut space.installed).into_values().collect();
+        Self { bytes: bytes.to_vec().leak(), installed: installed.leak(), named: space.named.clone().leak() }
+    }
+
+    /// It is copied, since the cache may be on a file system that allows no execution. No code may exist yet.
+    pub fn restore(&self) {
+        let mut room = std::mem::ManuallyDrop::new(Reservation::new(self.bytes.len() - 1).expect("the space is empty"));
+        assert_eq!(room.start(), CODE.start);
+        room.bytes().copy_from_slice(self.bytes);
+        let mut space = SPACE.1.lock();
+        for code in self.installed {
+            let name = if matches!(code[0].kind, CodeKind::Interpreter) { "interpreter" } else { "stub" };
+            space.announce(code, || name.into());
+        }
+        space.named = self.named.to_vec();
+    }
+}
+
+impl Space {
+    fn announce(&mut self, code: &MetaSlice<Code>, name: impl FnOnce() -> String) {
+        let range = code[0].range();
+        range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(code.address(), Ordering::Release));
+        if let Some(file) = &mut self.perf_map {
+            let _ = file.write_all(format!("{:x} {:x} {}\n", range.start, range.len(), name()).as_bytes());
+        }
+    }
+}
+
+/// The address of something that lasts as long as the VM, which is made unless it has been, here or in the boot image.
+pub fn named(name: &str, make: impl FnOnce() -> usize) -> usize {
+    let hash = ijen_cache::hash(name.as_bytes());
+    let find = |space: &Space| space.named.iter().find(|entry| entry.0 == hash).map(|entry| entry.1);
+    let known = find(&SPACE.1.lock());
+    known.unwrap_or_else(|| {
+        let made = make();
+        let mut space = SPACE.1.lock();
+        space.named.push((hash, made));
+        find(&space).expect("it has just been added")
+    })
 }
 
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -76,7 +131,8 @@ static SPACE: LazyLock<(usize, Mutex<Space>)> = LazyLock::new(|| {
         .perf_map
         .then(|| std::fs::remove_file(path()))
         .and_then(|_| std::fs::File::create_new(path()).ok());
-    let space = Space { owners, top: CODE.start, free: BTreeMap::new(), installed: BTreeMap::new(), perf_map };
+    let (free, installed, named) = Default::default();
+    let space = Space { owners, top: CODE.start, free, installed, perf_map, named };
     (space.owners.as_ptr() as usize, Mutex::new(space))
 });
 
@@ -128,11 +184,8 @@ impl Reservation {
         let range = std::mem::ManuallyDrop::new(self).0.clone();
         let mut kind = Some(kind);
         let code = MetaSlice::from_fn(1, |_| Code { range: range.clone(), kind: kind.take().expect("made once") });
-        range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(code.address(), Ordering::Release));
         let mut space = SPACE.1.lock();
-        if let Some(file) = &mut space.perf_map {
-            let _ = file.write_all(format!("{:x} {:x} {}\n", range.start, range.len(), name()).as_bytes());
-        }
+        space.announce(&code, name);
         space.installed.insert(range.start, code);
         Code::containing(range.start).expect("it was just installed")
     }

@@ -3,7 +3,7 @@
 use ijen_abi::ObjRef;
 use ijen_cache::Cache;
 
-use super::{Arguments, Value};
+use super::{Activation, Arguments, Value};
 use crate::{Class, Definition, Env, Loader, Method, Obj, Result, World};
 
 /// A check of the class file with this hash.
@@ -37,7 +37,7 @@ pub trait Executor: Sync {
     fn class_named(&self, env: &mut Env<'_>, loader: &'static Loader, class: &'static Class);
 
     /// Starts to use what earlier runs have left in `cache`. `program` covers the JDK and names the program.
-    fn recall(&self, cache: Cache, program: u64);
+    fn recall(&self, env: &Env<'_>, cache: Cache, program: u64);
 
     /// The evidence that an earlier run noted.
     fn passed_before(&self, check: Check) -> Option<Vec<u8>>;
@@ -75,6 +75,9 @@ pub type NativeFunction = fn(&mut Env<'_>, &'static Method, Arguments<'_>) -> Re
 pub trait Library: Sync {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
 
+    /// A collection has found references to enqueue. The world is stopped.
+    fn references_pending(&self);
+
     /// Finds what runs a native method, or throws `UnsatisfiedLinkError`.
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction>;
 
@@ -85,7 +88,7 @@ pub trait Library: Sync {
     fn link_call_site<'s>(
         &self,
         env: &mut Env<'s>,
-        caller: &'static Class,
+        site: Activation,
         index: u16,
     ) -> Result<(&'static Method, Option<Obj<'s>>)>;
 

@@ -4,6 +4,7 @@ mod call;
 pub mod code;
 pub mod frame;
 mod hooks;
+pub mod origin;
 mod value;
 
 pub use frame::{Activation, Frame, Frames};

@@ -25,7 +25,7 @@ pub(super) fn close() -> usize {
 }
 
 #[inline]
-fn is_open() -> bool {
+pub fn is_open() -> bool {
     TOP.load(Relaxed) != 0
 }
 

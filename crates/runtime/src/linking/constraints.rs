@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use ijen_classfile::{descriptor, mutf8};
 use parking_lot::Mutex;
@@ -15,8 +16,19 @@ struct Group {
     class: Option<&'static Class>,
 }
 
-type Groups = HashMap<Box<[u8]>, Vec<Group>>;
-static GROUPS: LazyLock<Mutex<Groups>> = LazyLock::new(Mutex::default);
+type Groups = HashMap<Box<[u8]>, Vec<Group>, FixedState>;
+static GROUPS: LazyLock<Mutex<Groups>> =
+    LazyLock::new(|| Mutex::new(Groups::with_capacity_and_hasher(1, FixedState::default())));
+
+/// All constraints, on their way into or out of a boot image.
+#[derive(Default)]
+pub(crate) struct Constraints(Groups);
+
+impl Constraints {
+    pub fn exchange(&mut self) {
+        std::mem::swap(&mut self.0, &mut GROUPS.lock());
+    }
+}
 
 /// Runs `record`, which makes `loader` an initiating loader of `class`, unless that would break a constraint.
 pub(crate) fn checked_record(

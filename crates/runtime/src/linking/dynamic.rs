@@ -4,6 +4,7 @@ use std::mem::offset_of;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
+use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 use ijen_abi::ObjRef;
 use ijen_classfile::bytecode::{Instruction, InvokeKind};
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::slot::{self, Slot};
 use crate::classes::{ConstantCell, Polymorphic};
+use crate::execution::Activation;
 use crate::memory::metadata::MetaSlice;
 use crate::{Class, Env, Method, Obj, Result, vm};
 
@@ -43,6 +45,20 @@ pub(crate) struct CallSites {
     /// The bci and pool index of each.
     sites: Box<[(u32, u16)]>,
     slots: MetaSlice<AtomicU64>,
+}
+
+/// The uses of signature-polymorphic methods, by each method's address and descriptor.
+#[derive(Default)]
+pub(crate) struct Specializations(HashMap<(u32, Vec<u8>), &'static Method, FixedState>);
+
+static SPECIALIZED: LazyLock<Mutex<Specializations>> = LazyLock::new(Mutex::default);
+
+impl Specializations {
+    /// Moves them into or out of a boot image.
+    pub fn exchange(&mut self) {
+        std::mem::swap(self, &mut SPECIALIZED.lock());
+        self.0.reserve(1);
+    }
 }
 
 impl Class {
@@ -94,10 +110,10 @@ impl Method {
     }
 
     /// For the `invokedynamic` at `bci`.
-    pub fn link_call_site(&self, env: &mut Env<'_>, bci: u32) -> Result<Slot> {
+    pub fn link_call_site(&'static self, env: &mut Env<'_>, bci: u32) -> Result<Slot> {
         let (class, (index, site)) = (self.class(), self.call_site(bci));
         class.resolve_once(env, site, |env| {
-            let (adapter, appendix) = vm().library.link_call_site(env, class, index)?;
+            let (adapter, appendix) = vm().library.link_call_site(env, Activation { method: self, bci }, index)?;
             Ok(class.new_adapter(env, adapter, appendix)?.with(slot::INVOKE_DYNAMIC))
         })
     }
@@ -109,8 +125,6 @@ impl Method {
 
     /// `invokeBasic` or a `linkTo` method as called with `descriptor`. Any other method is returned as it is.
     pub(super) fn specialized(&'static self, descriptor: &[u8]) -> &'static Self {
-        type Specializations = HashMap<(u32, Vec<u8>), &'static Method>;
-        static SPECIALIZED: LazyLock<Mutex<Specializations>> = LazyLock::new(Mutex::default);
         let Some(polymorphic) = Polymorphic::named(self.name()) else { return self };
         let mut basic = vec![b'('];
         let erase = |basic: &mut Vec<u8>, kind: Kind| match kind.on_stack() {
@@ -120,7 +134,7 @@ impl Method {
         descriptor::parameter_kinds(descriptor).for_each(|kind| erase(&mut basic, kind));
         basic.push(b')');
         erase(&mut basic, descriptor::return_kind(descriptor));
-        SPECIALIZED.lock().entry((self.address(), basic.clone())).or_insert_with(|| {
+        SPECIALIZED.lock().0.entry((self.address(), basic.clone())).or_insert_with(|| {
             let method = &Box::leak(Box::new(MetaSlice::from_fn(1, |_| self.specialize(polymorphic, &basic))))[0];
             method.set_entry(vm().executor.polymorphic_entry(method));
             method

@@ -12,7 +12,7 @@ pub(crate) mod verification;
 
 pub(crate) use access::check_supertype;
 pub use dynamic::Adapter;
-pub(crate) use dynamic::CallSites;
+pub(crate) use dynamic::{CallSites, Specializations};
 pub use members::MethodReference;
 pub use resolve::FieldAccess;
 pub(crate) use resolve::Linkage;

@@ -29,9 +29,17 @@ impl Env<'_> {
 /// Each may leave the entry unresolved, and may collect.
 impl Method {
     pub fn try_link_constant(&self, env: &mut Env<'_>, index: u16) {
-        if matches!(self.class().image().constant(index), Constant::Class(_) | Constant::String(_)) {
+        use Constant::*;
+        if matches!(
+            self.class().image().constant(index),
+            Class(_) | String(_) | Integer(_) | Float(_) | Long(_) | Double(_)
+        ) {
             env.quietly(|env| self.class().link_constant(env, index));
         }
+    }
+
+    pub fn try_link_new(&self, env: &mut Env<'_>, index: u16) {
+        env.quietly(|env| self.class().link_new(env, index));
     }
 
     pub fn try_link_field(&self, env: &mut Env<'_>, index: u16, access: FieldAccess) {

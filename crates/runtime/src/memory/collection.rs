@@ -30,6 +30,7 @@ impl Roots for VmRoots<'_> {
         }
         let vm = vm();
         vm.globals.visit(is_full, visit);
+        vm.image_roots.iter().filter(|_| is_full).for_each(|&root| visit(&mut { root }));
         vm.pending_references.visit(visit);
         vm.executor.visit_code_constants(self.0, is_full, visit);
     }

@@ -26,6 +26,7 @@ impl PendingReferences {
         }
         if !references.is_empty() {
             self.added.notify_all();
+            vm().library.references_pending();
         }
     }
 

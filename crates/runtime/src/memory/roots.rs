@@ -84,15 +84,11 @@ impl RootTable {
         self.0.lock().free.push(global);
     }
 
-    pub(crate) fn take(&self) -> Self {
-        Self(Mutex::new(std::mem::take(&mut self.0.lock())))
-    }
-
     pub fn contains(&self, slot: *const ObjRef) -> bool {
         self.0.lock().chunks.iter().any(|chunk| chunk.as_ptr_range().contains(&slot))
     }
 
-    pub(super) fn visit(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    pub(crate) fn visit(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         let mut slots = self.0.lock();
         if is_full {
             slots.chunks.iter_mut().flatten().for_each(visit);

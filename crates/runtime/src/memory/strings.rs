@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+use ijen_abi::ObjRef;
 use ijen_classfile::descriptor::Kind;
 use ijen_classfile::mutf8;
 use parking_lot::Mutex;
@@ -94,20 +95,50 @@ impl std::fmt::Display for Text<'_> {
     }
 }
 
-/// The interned strings, held weakly, each with its hash.
+/// The interned strings of a boot image, which never die, each with part of its hash.
 #[derive(Default)]
-pub(crate) struct StringTable(Mutex<HashTable<(u64, Global)>>);
+pub(crate) struct ImageStrings(HashTable<(u32, ObjRef)>);
+
+#[derive(Default)]
+pub(crate) struct StringTable {
+    /// Held weakly, each with its hash.
+    added: Mutex<HashTable<(u64, Global)>>,
+    /// Kept apart, so that its pages stay clean and collections pass it over.
+    of_image: ImageStrings,
+}
 
 impl StringTable {
+    pub fn new(of_image: ImageStrings) -> Self {
+        Self { of_image, added: Mutex::default() }
+    }
+
+    /// The strings must have been moved into the image.
+    pub fn to_image(&self, env: &Env<'_>) -> ImageStrings {
+        let added = self.added.lock();
+        let mut table = HashTable::with_capacity(added.len());
+        for &(hash, string) in added.iter() {
+            let entry = (hash as u32, string.raw(env).expect("nothing has been collected").reference());
+            table.insert_unique(hash, entry, |_| unreachable!("the table has room"));
+        }
+        ImageStrings(table)
+    }
+
+    fn find_in_image<'e>(&self, env: &'e Env<'_>, text: &Text<'_>, hash: u64) -> Option<Raw<'e>> {
+        // SAFETY: the objects of an image never move or die.
+        let string = |entry: &(u32, ObjRef)| unsafe { Raw::new(env, entry.1) };
+        self.of_image.0.find(hash, |entry| entry.0 == hash as u32 && Text::of(string(entry)) == *text).map(string)
+    }
+
     fn find<'e>(table: &HashTable<(u64, Global)>, env: &'e Env<'_>, text: &Text<'_>, hash: u64) -> Option<Raw<'e>> {
         let is_match = |&(other, string): &(u64, Global)| {
             other == hash && string.raw(env).is_some_and(|string| Text::of(string) == *text)
         };
-        table.find(hash, is_match).and_then(|(_, string)| string.raw(env))
+        let added = table.find(hash, is_match).and_then(|(_, string)| string.raw(env));
+        added.or_else(|| vm().strings.find_in_image(env, text, hash))
     }
 
     pub(super) fn forget_dead(&self, env: &Env<'_>) {
-        Self::sweep(&mut self.0.lock(), env);
+        Self::sweep(&mut self.added.lock(), env);
     }
 
     fn sweep(table: &mut HashTable<(u64, Global)>, env: &Env<'_>) {
@@ -138,7 +169,7 @@ impl<'s> Env<'s> {
     /// The one interned string with these characters.
     pub fn intern_text<'t>(&mut self, text: impl Into<Text<'t>>) -> Result<Obj<'s>> {
         let text = text.into();
-        if let Some(string) = StringTable::find(&vm().strings.0.lock(), self, &text, text.table_hash()) {
+        if let Some(string) = StringTable::find(&vm().strings.added.lock(), self, &text, text.table_hash()) {
             return Ok(self.handle(string));
         }
         let string = self.new_string(text)?;
@@ -150,7 +181,7 @@ impl<'s> Env<'s> {
         let string = string.raw(self);
         let text = Text::of(string);
         let hash = text.table_hash();
-        let mut table = vm().strings.0.lock();
+        let mut table = vm().strings.added.lock();
         self.handle(StringTable::find(&table, self, &text, hash).unwrap_or_else(|| {
             // Strings also die in young collections, and should not make the table grow.
             if table.len() == table.capacity() {

@@ -118,6 +118,8 @@ impl Thread {
             let object = object.map_or(ObjRef::NULL, Raw::reference);
             thread.record.current_thread.set(object);
             thread.record.carrier_thread.set(object);
+            thread.record.origin.set(crate::execution::origin::origin());
+            thread.system_id.store(0, Ordering::Relaxed);
             thread.permit.try_take();
             thread.take_fault();
             thread.reset_lock_stack();

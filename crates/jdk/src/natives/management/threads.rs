@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ijen_classfile::Kind;
 use ijen_runtime::known_classes::OBJECT;
-use ijen_runtime::{Env, KnownClass, KnownMethod, Obj, Result, Thread, Value};
+use ijen_runtime::{Env, KnownClass, KnownMethod, Obj, Result, Value};
 
 use crate::natives::binding::natives;
 use crate::natives::{stack_trace, system, thread};
@@ -50,8 +50,8 @@ fn cpu_time<const USER_ONLY: bool>(env: &mut Env<'_>, id: i64) -> i64 {
     let other = || threads::vm_thread(with_ids(env, &[id])[0]?.raw(env));
     let thread = if id == 0 { Some(env.thread()) } else { other() };
     // Linux names a thread's clocks after its ID.
-    let clock = |thread: &Thread| !thread.system_id.load(Ordering::Relaxed) << 3 | if USER_ONLY { 5 } else { 6 };
-    thread.map_or(-1, |thread| system::read_clock(clock(thread)))
+    let read = |id: i32| if id == 0 { 0 } else { system::read_clock(!id << 3 | if USER_ONLY { 5 } else { 6 }) };
+    thread.map_or(-1, |thread| read(thread.system_id.load(Ordering::Relaxed)))
 }
 
 fn cpu_times<const USER_ONLY: bool>(env: &mut Env<'_>, ids: Obj<'_>, result: Obj<'_>) {

@@ -1,0 +1,115 @@
+//! Keeping a boot image for each way of booting the JDK, with what programs on this machine have used of it.
+//!
+//! A run that uses much more leaves a longer [`recipe`] and drops the image. The next run makes a new one as it starts.
+
+mod making;
+mod per_process;
+mod primer;
+mod recipe;
+mod variant;
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+
+use ijen_cache::{Cache, Name};
+use ijen_runtime::image::Image;
+use ijen_runtime::{Executor, Loader, Options};
+pub use per_process::{apply_module_options, renew};
+pub use recipe::note_call_site;
+
+use crate::Jdk;
+
+/// Fewer classes and call sites than this are not worth a new image.
+const MIN_NEWS: usize = 60;
+
+/// Where the image for this way of booting is kept, and what this run's has.
+struct Place {
+    cache: &'static Cache,
+    variant: u64,
+    recipe: &'static [u8],
+    loaders: &'static [(&'static Loader, usize)],
+}
+
+static PLACE: OnceLock<Place> = OnceLock::new();
+
+impl Place {
+    fn image_name(&self) -> Name {
+        Name("image", self.variant)
+    }
+
+    fn recipe_name(&self) -> Name {
+        Name("recipe", self.variant)
+    }
+}
+
+pub fn is_in_use() -> bool {
+    PLACE.get().is_some_and(|place| !place.loaders.is_empty())
+}
+
+/// The process must have one thread, and not yet a VM.
+pub fn map(jdk: &Jdk, options: &Options, executor: &'static dyn Executor) -> Option<Image> {
+    let (cache, platform) = super::cache::open(&jdk.launch, options)?;
+    let variant =
+        variant::key(&jdk.launch, options, *platform).filter(|_| jdk.class_path.image.is_at_fixed_address())?;
+    let mut place = Place { cache, variant, recipe: &[], loaders: &[] };
+    let file = cache.sealed_file(place.image_name()).or_else(|| {
+        make_in_child(&place, jdk, options, executor).ok()?;
+        cache.sealed_file(place.image_name())
+    });
+    // SAFETY: its name covers this build and the JDK's classes, and it is intact.
+    let image = file.and_then(|file| unsafe { Image::map(&file) }.ok());
+    if let Some((notes, loaders)) = image.as_ref().map(Image::notes) {
+        let (settled_properties, recipe) = notes.split_at(memchr::memchr(0, notes)?);
+        let is_settled =
+            |name: &[u8]| memchr::memmem::find(settled_properties, &[b"\n", name, b"\n"].concat()).is_some();
+        if jdk.launch.properties.iter().any(|(name, _)| is_settled(name.as_bytes())) {
+            return None;
+        }
+        (place.recipe, place.loaders) = (&recipe[1..], loaders);
+    }
+    PLACE.get_or_init(|| place);
+    image
+}
+
+fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static dyn Executor) -> io::Result<()> {
+    let (cache, mut recipe) = (place.cache, Vec::new());
+    let file = cache.sealed_file(place.recipe_name()).ok_or(io::ErrorKind::NotFound)?;
+    (&file).take(file.metadata()?.len() - Cache::SEAL_BYTES).read_to_end(&mut recipe)?;
+    if !cache.is_writable() {
+        return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+    }
+    // If this fails, the next run need not fail in the same way first.
+    cache.remove(place.recipe_name());
+    let make = || cache.publish_sealed(place.image_name(), |out| making::make(jdk, options, executor, &recipe, out));
+    // SAFETY: the process has one thread. The child says nothing, dies with its parent, and never returns.
+    unsafe {
+        match libc::fork() {
+            -1 => return Err(io::Error::last_os_error()),
+            0 => {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                let log = options.print_compilation.then(|| io::stdout().as_fd().try_clone_to_owned().ok()).flatten();
+                let nowhere = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
+                (0..3).for_each(|stream| _ = libc::dup2(nowhere, stream));
+                if let Some((error, log)) = make().err().zip(log) {
+                    let _ = writeln!(File::from(log), "No boot image was made: {error}");
+                }
+                libc::_exit(0);
+            }
+            child => while libc::waitpid(child, &mut 0, 0) < 0 && *libc::__errno_location() == libc::EINTR {},
+        }
+    }
+    Ok(())
+}
+
+/// Asks for a larger image, if this run would have gained from one.
+pub fn note_what_was_used() {
+    let Some(place) = PLACE.get() else { return };
+    let news = recipe::news(place.loaders);
+    let write = |out: &mut dyn Write| out.write_all(&[place.recipe, &news.concat()].concat());
+    if news.len() >= MIN_NEWS && place.cache.publish_sealed(place.recipe_name(), write).is_ok() {
+        place.cache.remove(place.image_name());
+    }
+}

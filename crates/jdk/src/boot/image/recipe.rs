@@ -1,0 +1,125 @@
+//! What goes into a boot image: a line for each of the JDK's classes, and for each lambda of theirs, that has been used.
+
+use ijen_classfile::bytecode::{self, Instruction, InvokeKind};
+use ijen_classfile::{Constant, descriptor};
+use ijen_runtime::execution::Activation;
+use ijen_runtime::{Class, Definition, Env, KnownMethod, Loader, Module, Obj, Package, Result, Value, vm};
+use parking_lot::Mutex;
+
+use crate::jdk;
+
+static LINKED_SITES: Mutex<Vec<Activation>> = Mutex::new(Vec::new());
+
+fn is_of_jdk(class: &Class) -> bool {
+    let is_stored = |module| jdk().class_path.image.find_class(module, class.name()).is_some();
+    class.is_trusted() && class.loader().is_permanent() && class.module().name().is_some_and(is_stored)
+}
+
+/// The interface of the lambda that an `invokedynamic` makes, if that is what it does.
+fn lambda_interface(site: Activation) -> Option<&'static [u8]> {
+    let (image, code) = (site.method.class().image(), site.method.code()?);
+    let (Instruction::Invoke(InvokeKind::Dynamic, index), _) = bytecode::decode(code.bytecode(), site.bci) else {
+        return None;
+    };
+    let Constant::InvokeDynamic { bootstrap, descriptor, .. } = image.constant(index) else { return None };
+    let Constant::MethodHandle { member, .. } = image.constant(image.bootstrap_method(bootstrap).handle) else {
+        return None;
+    };
+    let is_lambda = image.member_ref(member).class_name == b"java/lang/invoke/LambdaMetafactory";
+    descriptor::class_name(descriptor::return_type(descriptor)).filter(|_| is_lambda)
+}
+
+pub fn note_call_site(site: Activation) {
+    let class = site.method.class();
+    if class.is_trusted() && !class.is_unloadable() && lambda_interface(site).is_some() {
+        LINKED_SITES.lock().push(site);
+    }
+}
+
+/// The lines for what this run has added to an image whose loaders had defined so many classes.
+pub fn news(in_image: &[(&'static Loader, usize)]) -> Vec<Vec<u8>> {
+    let skipped = |loader| in_image.iter().find(|entry| entry.0 == loader).map_or(0, |entry| entry.1);
+    let classes = Loader::permanent().into_iter().flat_map(|loader| loader.defined_after(skipped(loader)));
+    let mut lines: Vec<_> =
+        classes.filter(|class| is_of_jdk(class)).map(|class| [class.name(), b"\n"].concat()).collect();
+    let sites = LINKED_SITES.lock();
+    lines.extend(sites.iter().filter(|site| is_of_jdk(site.method.class())).map(|&Activation { method, bci }| {
+        [method.class().name(), format!(" {} {bci}\n", method.position()).as_bytes()].concat()
+    }));
+    lines
+}
+
+/// Loads and links what the lines name.
+pub fn follow(env: &mut Env<'_>, recipe: &[u8]) -> Result<()> {
+    let lines = || std::str::from_utf8(recipe).unwrap_or_default().lines();
+    // Every module's classes must be there before a loader is asked for one, or it would open the JDK's file itself.
+    for name in lines().filter(|line| !line.contains(' ')) {
+        env.scope(|env| load(env, name.as_bytes()))?;
+    }
+    for line in lines() {
+        let mut words = line.split(' ');
+        let (name, mut numbers) = (words.next().unwrap_or_default(), words.filter_map(|word| word.parse::<u32>().ok()));
+        let Some((position, bci)) = numbers.next().zip(numbers.next()) else { continue };
+        env.scope(|env| {
+            let Some(class) = load(env, name.as_bytes())? else { return Ok(()) };
+            class.link(env)?;
+            link_lambda(env, Activation { method: &class.methods()[position as usize], bci })
+        })?;
+    }
+    Ok(())
+}
+
+fn link_lambda(env: &mut Env<'_>, site: Activation) -> Result<()> {
+    let Some(interface) = lambda_interface(site).map(|name| load(env, name)).transpose()?.flatten() else {
+        return Ok(());
+    };
+    // Linking makes an instance, which can initialise interfaces.
+    let has_initializer = |class: &Class| class.methods().iter().any(|method| method.name() == b"<clinit>");
+    if interface.all_interfaces().iter().chain([&interface]).any(|it| !it.is_initialized() && has_initializer(it)) {
+        return Ok(());
+    }
+    site.method.link_call_site(env, site.bci).map(drop)
+}
+
+/// Defines a class of the JDK as its loader would.
+fn load(env: &mut Env<'_>, name: &[u8]) -> Result<Option<&'static Class>> {
+    static NAME_PACKAGE: KnownMethod = KnownMethod::new(
+        "java/lang/ClassLoader",
+        "postDefineClass",
+        "(Ljava/lang/Class;Ljava/security/ProtectionDomain;)V",
+    );
+    let packages = Loader::permanent().into_iter().filter_map(|loader| loader.existing_package(Package::name_of(name)));
+    let Some(module) = packages.map(Package::module).find(|module| module.name().is_some()) else { return Ok(None) };
+    let (loader, Some(object)) = (module.loader(), module.loader().object(env)) else {
+        return vm().boot_loader.load(env, name);
+    };
+    if let Some(class) = loader.find_loaded(name) {
+        return Ok(Some(class));
+    }
+    let Some(bytes) = module.name().and_then(|module| jdk().class_path.find_in_module(module, name)) else {
+        return Ok(None);
+    };
+    let index = ijen_classfile::parse(&bytes, ijen_classfile::Checks::Trusted).expect("it has been loaded before");
+    let image = ijen_classfile::ClassImage::new(&bytes, &index);
+    image.interface_names().chain(image.super_name()).try_for_each(|supertype| load(env, supertype).map(drop))?;
+    let protection_domain = Some(protection_domain(env, object, module)?);
+    let class = loader
+        .define(env, Definition { bytes, name: Some(name), protection_domain, is_trusted: true, hidden: None })?;
+    NAME_PACKAGE.call(env, &[object.into(), class.mirror(env).into(), protection_domain.into()]).map(|_| Some(class))
+}
+
+fn protection_domain<'s>(env: &mut Env<'s>, loader: Obj<'_>, module: &Module) -> Result<Obj<'s>> {
+    static URL: KnownMethod = KnownMethod::new("java/net/URL", "<init>", "(Ljava/lang/String;)V");
+    static SOURCE: KnownMethod =
+        KnownMethod::new("java/security/CodeSource", "<init>", "(Ljava/net/URL;[Ljava/security/CodeSigner;)V");
+    static DOMAIN: KnownMethod = KnownMethod::new(
+        "java/security/SecureClassLoader",
+        "getProtectionDomain",
+        "(Ljava/security/CodeSource;)Ljava/security/ProtectionDomain;",
+    );
+    let location = env.new_string(&**module.location.get().expect("the JDK's modules have locations"))?;
+    let url = URL.construct(env, &[location.into()])?;
+    let source = SOURCE.construct(env, &[url.into(), Value::Object(None)])?;
+    let domain = DOMAIN.call(env, &[loader.into(), source.into()])?.object();
+    env.non_null(domain)
+}

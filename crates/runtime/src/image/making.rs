@@ -1,0 +1,134 @@
+//! Turning the VM of this process into an image.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ijen_abi::ObjRef;
+use ijen_abi::address::IMAGE_ARENA;
+use ijen_classfile::Constant;
+use ijen_classfile::bytecode::{Instruction, InvokeKind};
+
+use super::{Contents, Header, PAGE, STARTS, Tables, arena};
+use crate::classes::{self, Polymorphic};
+use crate::execution::code::CodeImage;
+use crate::linking::{FieldAccess, slot};
+use crate::memory::{map_fixed, metadata};
+use crate::{Class, Env, Loader, Raw, vm};
+
+/// Proof that this process only makes an image.
+pub struct Maker(());
+
+impl Maker {
+    /// The process must have one thread, start no other, and not yet have a VM.
+    pub fn begin() -> io::Result<Self> {
+        map_fixed(IMAGE_ARENA, libc::PROT_READ | libc::PROT_WRITE)?;
+        arena::open();
+        Ok(Self(()))
+    }
+
+    /// Writes the image, unless `refuses` one of its objects. The VM cannot be used afterwards.
+    pub fn write(
+        self,
+        env: &mut Env<'_>,
+        notes: Vec<u8>,
+        refuses: impl Fn(Raw<'_>) -> bool,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let vm = vm();
+        // SAFETY: there is no other thread, and from here on only the image's objects are used.
+        let objects = unsafe {
+            vm.heap
+                .close_image(|visit| [&vm.globals, &vm.weak_globals].into_iter().for_each(|it| it.visit(true, visit)))
+        };
+        let objects = objects.ok_or_else(|| io::Error::other("the objects do not fit"))?;
+        // SAFETY: they are the image's objects.
+        if let Some(object) = objects.iter().map(|&it| unsafe { Raw::new(env, it) }).find(|&it| refuses(it)) {
+            return Err(io::Error::other(format!("a {} belongs to this run", object.class())));
+        }
+        let loaders = Loader::permanent();
+        loaders.iter().for_each(|loader| loader.allocate_tables());
+        let (mut roots, mut tables) = (Vec::<ObjRef>::new(), Tables::default());
+        vm.globals.visit(true, &mut |root| roots.extend((!root.is_null()).then_some(*root)));
+        tables.exchange();
+        let contents: *const Contents = Box::leak(Box::new(Contents {
+            loaders: loaders.into_iter().map(|it| (it, it.defined_classes().len())).collect::<Vec<_>>().leak(),
+            class_count: classes::class_counts().loaded,
+            universe: vm.universe.clone(),
+            roots: roots.leak(),
+            strings: vm.strings.to_image(env),
+            code: CodeImage::take(),
+            tables,
+            notes: notes.leak(),
+        }));
+        let ends = [metadata::end(), vm.heap.image_range().end, arena::close()];
+        let stretches: [Range<usize>; 3] = std::array::from_fn(|at| STARTS[at]..ends[at].next_multiple_of(PAGE));
+        let header: Header = [stretches[0].len(), stretches[1].len(), stretches[2].len(), contents as usize];
+        let mut page = header.map(usize::to_ne_bytes).concat();
+        page.resize(PAGE, 0);
+        out.write_all(&page)?;
+        // SAFETY: each stretch is mapped, and nothing changes it any more.
+        let bytes = |it: Range<usize>| unsafe { std::slice::from_raw_parts(it.start as *const u8, it.len()) };
+        stretches.into_iter().try_for_each(|stretch| out.write_all(bytes(stretch)))
+    }
+}
+
+/// Makes these classes linked and no more, so that each run initialises them for itself.
+pub fn forget_initialization(env: &Env<'_>, forgotten: &[&'static Class]) {
+    forgotten.iter().for_each(|class| class.forget_initialization(env));
+    for class in Class::all(env) {
+        let Some((image, slots)) = class.try_image().zip(class.links.get()) else { continue };
+        for index in (1..image.constant_count()).filter(|&index| !class.link_state(index).is_empty()) {
+            let state = class.link_state(index);
+            // SAFETY: the slot is resolved, and is read as its entry says.
+            let (target, flags) = unsafe {
+                match image.constant(index) {
+                    Constant::Class(_) => (state.class(), slot::NEW),
+                    Constant::FieldRef(_) => (state.field_class(), slot::GET_STATIC | slot::PUT_STATIC),
+                    Constant::MethodRef(_) => (state.method().class(), slot::INVOKE_STATIC),
+                    _ => continue,
+                }
+            };
+            if forgotten.contains(&target) {
+                slots[usize::from(index)].fetch_and(!u64::from(flags), Relaxed);
+            }
+        }
+    }
+}
+
+/// Links each instruction of a linked class, as far as that loads and initialises nothing and runs no Java code.
+pub fn resolve_among_loaded(env: &mut Env<'_>, class: &'static Class) {
+    let Some(image) = class.try_image() else { return };
+    let is_loaded = |name: &[u8]| {
+        let element = name.iter().position(|&byte| byte != b'[').filter(|&start| start > 0);
+        let element = element.map_or(Some(name), |start| ijen_classfile::descriptor::class_name(&name[start..]));
+        element.is_none_or(|name| [class.loader(), vm().boot_loader].iter().any(|it| it.find_loaded(name).is_some()))
+    };
+    let has_class = |index| match image.constant(index) {
+        Constant::Class(name) => is_loaded(name),
+        Constant::FieldRef(member) => is_loaded(member.class_name),
+        // Only the call sites that programs have used are worth their stubs.
+        Constant::MethodRef(member) => is_loaded(member.class_name) && Polymorphic::named(member.name).is_none(),
+        _ => true,
+    };
+    for method in class.methods() {
+        for (_, instruction) in method.code().into_iter().flat_map(|code| code.instructions()) {
+            use Instruction::*;
+            let field = |is_static, is_store| FieldAccess { is_static, is_store };
+            match instruction {
+                GetField(at) if has_class(at) => method.try_link_field(env, at, field(false, false)),
+                PutField(at) if has_class(at) => method.try_link_field(env, at, field(false, true)),
+                GetStatic(at) if has_class(at) => method.try_link_field(env, at, field(true, false)),
+                PutStatic(at) if has_class(at) => method.try_link_field(env, at, field(true, true)),
+                Invoke(kind, at) if kind != InvokeKind::Dynamic && has_class(at) => {
+                    method.try_link_invoke(env, at, kind)
+                }
+                New(at) if has_class(at) => method.try_link_new(env, at),
+                Ldc(at) | Ldc2(at) | CheckCast(at) | InstanceOf(at) | NewReferenceArray(at) if has_class(at) => {
+                    method.try_link_constant(env, at);
+                }
+                _ => {}
+            }
+        }
+    }
+}
