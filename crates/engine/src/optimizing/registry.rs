@@ -6,6 +6,7 @@
 //!
 //! In a full collection, only running code keeps more than its literals alive. Other code dies with any object or class.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -34,6 +35,8 @@ pub struct Registry {
     young: Vec<Installed>,
     retired_since_sweep: usize,
     claims: HashMap<&'static Class, Vec<(Installed, Claim)>>,
+    /// The depths at which a class has had a claim. Other superclasses need no visit.
+    claimed_depths: BTreeSet<u32>,
     /// By the identity hash of the call site.
     call_sites: HashMap<i32, Vec<(Installed, ObjectId)>>,
     /// The code that waits for each class to be defined.
@@ -59,6 +62,7 @@ impl Registry {
 
     pub fn watch(&mut self, env: &Env<'_>, code: Installed, reliances: Reliances) {
         let Reliances { claims, call_sites, missing_classes, names } = reliances;
+        self.claimed_depths.extend(claims.iter().map(|(class, _)| class.depth()));
         claims.into_iter().for_each(|(class, claim)| self.claims.entry(class).or_default().push((code, claim)));
         for id in call_sites {
             let site = code.tables.try_object(env, id).expect("a call site is bound before it is relied on");
@@ -96,7 +100,11 @@ impl Registry {
         if class.is_interface() {
             return Vec::new();
         }
-        let supertypes = class.ancestry().chain(class.all_interfaces().iter().copied());
+        let superclasses = self.claimed_depths.range(..=class.depth()).rev().scan(class, |class, &depth| {
+            *class = class.ancestor_at(depth);
+            Some(*class)
+        });
+        let supertypes = superclasses.chain(class.all_interfaces().iter().copied());
         let claims = supertypes.filter_map(|supertype| self.claims.get(supertype)).flatten();
         claims
             .filter(|(code, claim)| !code.is_invalid.load(Relaxed) && !claim.survives(class))

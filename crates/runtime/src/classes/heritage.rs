@@ -90,6 +90,21 @@ impl Deep {
 }
 
 impl Class {
+    /// How many superclasses it has.
+    pub fn depth(&self) -> u32 {
+        self.depth
+    }
+
+    /// The superclass at this depth, or the class itself if it is no deeper.
+    pub fn ancestor_at(&'static self, depth: u32) -> &'static Self {
+        let mut class = self;
+        while let Some(superclass) = class.superclass.filter(|_| class.depth > depth) {
+            let beyond = class.heritage.deep.as_ref().and_then(|deep| deep.beyond);
+            class = beyond.filter(|beyond| beyond.depth >= depth).unwrap_or(superclass);
+        }
+        class
+    }
+
     /// The methods with this name and descriptor that the class and its superclasses declare, nearest first.
     pub(super) fn methods_in_ancestry(&'static self, key: &MemberKey<'_>) -> impl Iterator<Item = &'static Method> {
         let mut next = Some(self);
