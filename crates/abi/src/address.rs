@@ -1,16 +1,24 @@
 //! The address space. It is the same in every process, so code and images can name it without relocation.
 //!
 //! ```text
-//! 0        1 MiB   192 MiB  256 MiB  512 MiB      2 GiB            32 GiB
-//! | null   |  ...  | cards  | code   | metadata   | heap           |
+//! 0        1 MiB   96 MiB       192 MiB  256 MiB  512 MiB      2 GiB            32 GiB
+//! | null   |  ...  | countdowns | cards  | code   | metadata   | heap           |
 //! ```
 //!
-//! Cards, code and metadata lie below 2 GiB, so their addresses fit a 32-bit immediate or displacement.
+//! All but the heap lie below 2 GiB, so their addresses fit a 32-bit immediate or displacement.
 
 use std::ops::Range;
 
 /// Never mapped: an access through null at a smaller offset faults, and that is the null check.
 pub const NULL_GUARD: usize = 1 << 20;
+
+/// An `i32` for each method, which takes 64 bytes of [`METADATA`]. Being apart keeps a boot image's methods clean.
+pub const COUNTDOWNS: Range<usize> = 0x0600_0000..0x0C00_0000;
+pub const METHOD_SHIFT: u32 = 6;
+
+pub const fn countdown_address(method: usize) -> usize {
+    COUNTDOWNS.start + 4 * (method >> METHOD_SHIFT) - 4 * (METADATA.start >> METHOD_SHIFT)
+}
 
 /// One byte for each `1 << CARD_SHIFT` bytes of address space, at `CARDS.start + (address >> CARD_SHIFT)`.
 pub const CARDS: Range<usize> = 0x0C00_0000..0x1000_0000;

@@ -56,7 +56,7 @@ pub fn prepare(class: &'static Class) {
             access if access.is_abstract() => x64::abstract_entry(),
             _ => interpreter.entry,
         });
-        method.countdown.store(countdown, Relaxed);
+        method.countdown().store(countdown, Relaxed);
         method.set_entry(entry);
     }
     recall::prepare(class);
@@ -79,7 +79,7 @@ fn baseline_code(method: &'static Method) -> Option<&'static Code> {
         let profile = MethodData::of(method).profile();
         let code = x64::compile_baseline(method, profile)?;
         method.profile.store(profile.address(), Relaxed);
-        method.countdown.store(if vm().options.tiers == Tiers::Baseline { NEVER } else { OPTIMIZE_AFTER }, Relaxed);
+        method.countdown().store(if vm().options.tiers == Tiers::Baseline { NEVER } else { OPTIMIZE_AFTER }, Relaxed);
         // A method with a shortcut keeps it, and optimised code may have come first.
         method.replace_entry(x64::interpreter().entry, code.start());
         Some(code)
@@ -91,7 +91,7 @@ fn baseline_code(method: &'static Method) -> Option<&'static Code> {
     });
     let code = code.flatten();
     if code.is_none() {
-        method.countdown.store(NEVER, Relaxed);
+        method.countdown().store(NEVER, Relaxed);
     }
     code
 }
@@ -99,20 +99,20 @@ fn baseline_code(method: &'static Method) -> Option<&'static Code> {
 /// Sends calls back to the lower tiers, which look at the method again once they have seen more of it.
 pub fn fall_back(method: &'static Method) {
     let baseline = MethodData::existing(method).and_then(MethodData::baseline_code);
-    method.countdown.store(if baseline.is_some() { RECHECK_AFTER } else { BASELINE_AFTER }, Relaxed);
+    method.countdown().store(if baseline.is_some() { RECHECK_AFTER } else { BASELINE_AFTER }, Relaxed);
     method.set_entry(baseline.map_or(x64::interpreter().entry, Code::start));
 }
 
 /// Sends the calls that go to `code` back to the interpreter.
 pub fn forget_baseline(method: &Method, code: &Code) {
-    method.countdown.store(BASELINE_AFTER, Relaxed);
+    method.countdown().store(BASELINE_AFTER, Relaxed);
     method.replace_entry(code.start(), x64::interpreter().entry);
 }
 
 /// Returns whether the optimiser is in use.
 fn restart_countdown(method: &Method) -> bool {
     let is_optimizing = vm().options.tiers == Tiers::Optimizing;
-    method.countdown.store(if is_optimizing { RECHECK_AFTER } else { NEVER }, Relaxed);
+    method.countdown().store(if is_optimizing { RECHECK_AFTER } else { NEVER }, Relaxed);
     is_optimizing
 }
 
@@ -128,7 +128,7 @@ pub fn on_entry(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
             if refusals >= REFUSALS_BEFORE_BASELINE {
                 baseline_code(method);
             }
-            method.countdown.store(CALL_WEIGHT << refusals >> 1, Relaxed);
+            method.countdown().store(CALL_WEIGHT << refusals >> 1, Relaxed);
             return None;
         }
         Recalled::Nothing => {}
@@ -177,6 +177,6 @@ pub fn on_loop(env: &mut Env<'_>, frame: &Frame) -> Option<Transfer> {
     }
     let entry = optimizing::osr_entry(method, bci)?;
     // The next frame to come this way should not have to wait as long.
-    method.countdown.store(CALL_WEIGHT * 8, Relaxed);
+    method.countdown().store(CALL_WEIGHT * 8, Relaxed);
     Some(Transfer::into_optimized_loop(frame, entry))
 }

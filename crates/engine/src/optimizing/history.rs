@@ -89,7 +89,7 @@ impl MethodCompilations {
             tiering::fall_back(method);
         }
         if vm().options.compile_at_once {
-            method.countdown.store(1 << setbacks.min(12), Relaxed);
+            method.countdown().store(1 << setbacks.min(12), Relaxed);
         }
         self.entries.lock().retain(|entry| entry.0 != code.task.osr_bci);
     }

@@ -190,8 +190,8 @@ fn serve(thread: &'static Thread) {
     }
 }
 
-/// Compiles `tasks` for the cache alone, in order and on all processors, until `deadline`.
-pub fn compile_for_later(env: &mut Env<'_>, mut tasks: Vec<Task>, deadline: Instant) {
+/// Compiles `tasks` for the cache alone, in order and on all processors, until `deadline`. Returns whether all were begun.
+pub fn compile_for_later(env: &mut Env<'_>, mut tasks: Vec<Task>, deadline: Instant) -> bool {
     fn work(thread: &'static Thread) {
         while compile_next(thread, || QUEUE.lock().for_later.pop(), false) {}
         QUEUE.lock().busy_for_later -= 1;
@@ -207,6 +207,6 @@ pub fn compile_for_later(env: &mut Env<'_>, mut tasks: Vec<Task>, deadline: Inst
     env.blocked(|| {
         let mut queue = QUEUE.lock();
         FINISHED.wait_while_until(&mut queue, |queue| queue.busy_for_later > 0, deadline);
-        queue.for_later.clear();
-    });
+        std::mem::take(&mut queue.for_later).is_empty()
+    })
 }

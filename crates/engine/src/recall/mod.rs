@@ -120,7 +120,7 @@ pub fn prepare(class: &'static Class) {
 fn hasten(class: &Class, records: &[Entry]) {
     for entry in records {
         let countdown = if entry.item & 0xFFFF == ENTRY { 0 } else { tiering::BASELINE_AGAIN_AFTER };
-        class.methods()[entry.item as usize >> 16].countdown.fetch_min(countdown, Relaxed);
+        class.methods()[entry.item as usize >> 16].countdown().fetch_min(countdown, Relaxed);
     }
 }
 

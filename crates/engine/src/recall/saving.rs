@@ -14,7 +14,7 @@ use crate::optimizing::{self, Task};
 /// A record goes once its class has not been loaded by this many of the runs that wrote the pack.
 const MAX_AGE: u32 = 12;
 /// Counts alone are written this many times in a row. If no code comes of them by then, none will.
-const MAX_IDLE_SAVES: u32 = 2;
+const MAX_IDLE_SAVES: u16 = 2;
 /// Steps of baseline code in one run, below which finding and installing code costs about what it saves.
 const MIN_STEPS: u64 = 600;
 /// What a step of baseline code takes more than one of optimised code.
@@ -24,6 +24,28 @@ const MAX_COMPILATIONS: u8 = 4;
 /// Fewer newly checked classes than this do not pay for writing the pack.
 const MIN_NEW_CHECKS: usize = 200;
 const FIRST_SAVE_AFTER: Duration = Duration::from_secs(10);
+
+const LEAST_BUDGET: Duration = Duration::from_millis(50);
+const MOST_BUDGET: Duration = Duration::from_secs(2);
+
+/// How the latest saves went, kept in a pack's note.
+#[derive(Clone, Copy)]
+struct Streaks {
+    /// Those in a row that had no new code.
+    idle: u16,
+    /// Those in a row that ran out of time for compiling.
+    unfinished: u16,
+}
+
+impl Streaks {
+    fn of(pack: &Pack) -> Self {
+        Self { idle: pack.note as u16, unfinished: (pack.note >> 16) as u16 }
+    }
+
+    fn note(self) -> u32 {
+        u32::from(self.idle) | u32::from(self.unfinished) << 16
+    }
+}
 
 impl Store {
     fn has_code(&self, task: Task) -> bool {
@@ -54,7 +76,7 @@ impl Store {
         (nominees.into_iter().map(|nominee| nominee.0).collect(), STEP_SAVING * steps.min(u32::MAX.into()) as u32)
     }
 
-    fn save(&self, env: &mut Env<'_>) {
+    fn save(&self, env: &mut Env<'_>, unfinished: u16) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = env.blocked(|| ONE_AT_A_TIME.lock());
         let news = std::mem::take(&mut *self.news.lock());
@@ -83,12 +105,12 @@ impl Store {
                     writer.insert(entry.group, entry.item, age, record.to_vec());
                 }
             }
-            let idle_saves = if news.is_empty() { pack.note + 1 } else { 0 };
+            let idle = if news.is_empty() { Streaks::of(&pack).idle.saturating_add(1) } else { 0 };
             drop(pack);
             for ((group, item), record) in news {
                 record.into_iter().for_each(|record| writer.insert(group, item, 0, record));
             }
-            if writer.publish(&self.cache, self.name, idle_saves).is_ok() {
+            if writer.publish(&self.cache, self.name, Streaks { idle, unfinished }.note()).is_ok() {
                 let written = Pack::open(&self.cache, self.name);
                 *self.pack.write() = written;
             }
@@ -103,7 +125,7 @@ pub fn save_if_due(env: &mut Env<'_>) {
     let (now, latest) = (store.opened.elapsed(), *LATEST.lock());
     if now > latest + latest / 2 + FIRST_SAVE_AFTER && !store.news.lock().is_empty() {
         *LATEST.lock() = now;
-        store.save(env);
+        store.save(env, 0);
     }
 }
 
@@ -111,21 +133,20 @@ pub fn save_if_due(env: &mut Env<'_>) {
 pub fn finish(env: &mut Env<'_>) {
     let Some(store) = STORE.get() else { return };
     let (elapsed, (nominees, saving)) = (store.opened.elapsed(), store.nominees(env));
-    let (has_run_before, idle_saves) = {
+    let (has_run_before, streaks) = {
         let pack = store.pack.read();
-        (pack.exists(), pack.note)
+        (pack.exists(), Streaks::of(&pack))
     };
     let will_compile = has_run_before && saving > elapsed / 100;
     let has_news = will_compile
-        || idle_saves < MAX_IDLE_SAVES
+        || streaks.idle < MAX_IDLE_SAVES
         || !store.news.lock().is_empty()
         || store.passed_checks.lock().len() >= MIN_NEW_CHECKS;
     if !has_news || !store.cache.is_writable() {
         return;
     }
-    if will_compile {
-        let budget = (elapsed / 2).clamp(Duration::from_millis(50), Duration::from_secs(2));
-        optimizing::compile_for_later(env, nominees, Instant::now() + budget);
-    }
-    store.save(env);
+    // Each run that comes back is more reason to expect others.
+    let budget = ((elapsed / 2).max(LEAST_BUDGET) * (1 << streaks.unfinished.min(3))).min(MOST_BUDGET);
+    let is_finished = !will_compile || optimizing::compile_for_later(env, nominees, Instant::now() + budget);
+    store.save(env, if is_finished { 0 } else { streaks.unfinished.saturating_add(1) });
 }

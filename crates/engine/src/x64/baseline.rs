@@ -130,7 +130,7 @@ impl Compiler<'_> {
         self.cmp(W64, Rsp, STACK_LIMIT);
         call_if(self, Cond::Below, stub_address(Stub::EntryCheck));
         self.a.inc(W32, Mem::absolute(self.profile.address() as i32));
-        let countdown = self.method_field(Method::COUNTDOWN);
+        let countdown = self.countdown();
         self.sub(W32, countdown, CALL_WEIGHT);
         call_if(self, Cond::Sign, stubs::hot_entry());
         templates::enter_monitor_of_method(self);
@@ -294,6 +294,10 @@ impl Tier for Compiler<'_> {
 
     fn method_field(&self, offset: i32) -> Mem {
         Mem::absolute(self.method.address() as i32 + offset)
+    }
+
+    fn countdown(&mut self) -> Mem {
+        Mem::absolute(self.method.countdown().as_ptr() as i32)
     }
 
     fn push_value(&mut self, register: Reg, kind: Kind) {

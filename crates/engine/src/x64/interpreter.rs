@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ijen_abi::Stub;
+use ijen_abi::address::{METHOD_SHIFT, countdown_address};
 use ijen_abi::x64::{ARGUMENTS, CALLEE, CALLEE_ENTRY, FRAME, STACK_LIMIT, THREAD, stub_argument};
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
@@ -202,7 +203,8 @@ impl Generator {
     fn method_entries(&mut self) -> [u32; 5] {
         let entry = self.offset();
         self.open_method_frame();
-        self.sub(W32, Mem::at(RUNNING, Method::COUNTDOWN), CALL_WEIGHT);
+        let countdown = self.countdown();
+        self.sub(W32, countdown, CALL_WEIGHT);
         call_if(self, Cond::Sign, stubs::hot_entry());
         let counted = self.here();
         self.stack_for(Rsp, Method::MAX_LOCALS);
@@ -363,6 +365,12 @@ impl Tier for Generator {
 
     fn method_field(&self, offset: i32) -> Mem {
         Mem::at(RUNNING, offset)
+    }
+
+    fn countdown(&mut self) -> Mem {
+        self.mov(W32, Rax, RUNNING);
+        self.shr(W32, Rax, METHOD_SHIFT as i32);
+        Mem::scaled(Rax, 2, countdown_address(0) as i32)
     }
 
     fn push_value(&mut self, register: Reg, kind: Kind) {

@@ -6,6 +6,7 @@ use std::mem::offset_of;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
+use ijen_abi::address::{METHOD_SHIFT, countdown_address};
 use ijen_abi::records::{MethodRecord, VTABLE};
 use ijen_classfile::flow::{Liveness, ReferenceMaps};
 use ijen_classfile::{AccessFlags, Code, Kind, MemberKey, descriptor, mutf8};
@@ -97,8 +98,6 @@ pub struct Method {
     frame_slots: AtomicU32,
     /// The address of the executor's profile, or zero.
     pub profile: AtomicU32,
-    /// Calls and loop trips left before the executor looks at the method again.
-    pub countdown: AtomicI32,
     dispatch: i32,
     class: u32,
     argument_slots: u16,
@@ -111,7 +110,7 @@ pub struct Method {
     state: AtomicPtr<MethodState>,
 }
 
-const _: () = assert!(size_of::<Method>() == 64);
+const _: () = assert!(size_of::<Method>() == 1 << METHOD_SHIFT);
 
 impl Method {
     pub const BYTECODE: i32 = offset_of!(Self, bytecode) as i32;
@@ -122,7 +121,6 @@ impl Method {
     /// `u32`: locals and operand stack together.
     pub const FRAME_SLOTS: i32 = offset_of!(Self, frame_slots) as i32;
     pub const PROFILE: i32 = offset_of!(Self, profile) as i32;
-    pub const COUNTDOWN: i32 = offset_of!(Self, countdown) as i32;
     /// `i32`: a vtable offset, [`Dispatch::DIRECT`] or [`Dispatch::INTERFACE`].
     pub const DISPATCH: i32 = offset_of!(Self, dispatch) as i32;
     /// `u32`: the address of the class record.
@@ -144,7 +142,6 @@ impl Method {
             max_locals: AtomicU32::new(image.argument_slots().into()),
             frame_slots: AtomicU32::new(image.argument_slots().into()),
             profile: AtomicU32::new(0),
-            countdown: AtomicI32::new(0),
             dispatch: dispatch.encode(),
             class,
             argument_slots: image.argument_slots(),
@@ -202,6 +199,13 @@ impl Method {
     pub fn class(&self) -> &'static Class {
         // SAFETY: the record outlives its methods.
         unsafe { Class::from_record(self.class) }
+    }
+
+    /// Calls and loop trips left before the executor looks at the method again.
+    #[inline]
+    pub fn countdown(&self) -> &AtomicI32 {
+        // SAFETY: the table is mapped along with the metadata, and no other method has this entry.
+        unsafe { AtomicI32::from_ptr(countdown_address(self.address() as usize) as *mut i32) }
     }
 
     /// Its place among its class's methods.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ijen_abi::ObjRef;
-use ijen_abi::address::IMAGE_ARENA;
+use ijen_abi::address::{IMAGE_ARENA, countdown_address};
 use ijen_classfile::Constant;
 use ijen_classfile::bytecode::{Instruction, InvokeKind};
 
@@ -48,6 +48,8 @@ impl Maker {
         }
         let loaders = Loader::permanent();
         loaders.iter().for_each(|loader| loader.allocate_tables());
+        // What has run so far must not count as warm.
+        Class::all(env).into_iter().for_each(|class| vm.executor.class_linked(class));
         let (mut roots, mut tables) = (Vec::<ObjRef>::new(), Tables::default());
         vm.globals.visit(true, &mut |root| roots.extend((!root.is_null()).then_some(*root)));
         tables.exchange();
@@ -61,9 +63,9 @@ impl Maker {
             tables,
             notes: notes.leak(),
         }));
-        let ends = [metadata::end(), vm.heap.image_range().end, arena::close()];
-        let stretches: [Range<usize>; 3] = std::array::from_fn(|at| STARTS[at]..ends[at].next_multiple_of(PAGE));
-        let header: Header = [stretches[0].len(), stretches[1].len(), stretches[2].len(), contents as usize];
+        let ends = [metadata::end(), countdown_address(metadata::end()), vm.heap.image_range().end, arena::close()];
+        let stretches: [Range<usize>; 4] = std::array::from_fn(|at| STARTS[at]..ends[at].next_multiple_of(PAGE));
+        let header: Header = std::array::from_fn(|at| stretches.get(at).map_or(contents as usize, Range::len));
         let mut page = header.map(usize::to_ne_bytes).concat();
         page.resize(PAGE, 0);
         out.write_all(&page)?;

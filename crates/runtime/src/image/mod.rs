@@ -1,11 +1,11 @@
 //! The boot image: a VM that has booted, as the very memory that it takes up.
 //!
-//! Class records and methods, objects, and all that Rust allocated for them each have a fixed address, so the three
+//! Class records and methods, objects, and all that Rust allocated for them each have a fixed address, so those
 //! stretches are mapped from a file and used as they are. Nothing in them may point into the executable or be hashed
 //! with a seed of the process. The library's side sees to it that they hold nothing of the run that made them.
 //!
 //! ```text
-//! header page | metadata | heap | arena
+//! header page | metadata | countdowns | heap | arena
 //! ```
 
 mod arena;
@@ -18,7 +18,7 @@ use std::os::unix::fs::FileExt;
 
 pub use arena::{Allocator, is_open as is_being_made};
 use ijen_abi::ObjRef;
-use ijen_abi::address::{HEAP, IMAGE_ARENA, METADATA};
+use ijen_abi::address::{COUNTDOWNS, HEAP, IMAGE_ARENA, METADATA};
 pub use making::{Maker, forget_initialization, resolve_among_loaded};
 
 use crate::classes::{self, KeyTable, Universe};
@@ -30,10 +30,10 @@ use crate::memory::strings::{ImageStrings, StringTable};
 use crate::{Loader, vm};
 
 const PAGE: usize = 4096;
-const STARTS: [usize; 3] = [METADATA.start, HEAP.start, IMAGE_ARENA.start];
+const STARTS: [usize; 4] = [METADATA.start, COUNTDOWNS.start, HEAP.start, IMAGE_ARENA.start];
 
 /// The length of each stretch, then the address of the [`Contents`].
-type Header = [usize; 4];
+type Header = [usize; 5];
 
 /// What the rest of an image is reached from.
 struct Contents {
@@ -88,7 +88,7 @@ impl Image {
     }
 
     fn contents(&self) -> *const Contents {
-        self.header[3] as *const Contents
+        self.header[4] as *const Contents
     }
 
     /// What the library's side gave to [`Maker::write`], and each loader with the number of its classes in the image.

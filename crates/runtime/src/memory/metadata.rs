@@ -5,7 +5,7 @@
 use std::ops::Deref;
 use std::ptr::NonNull;
 
-use ijen_abi::address::METADATA;
+use ijen_abi::address::{METADATA, countdown_address};
 use ijen_abi::records::CLASS_ALIGNMENT;
 use parking_lot::Mutex;
 
@@ -63,7 +63,9 @@ impl Space {
                 fatal(format_args!("the {} MiB for class metadata are used up", METADATA.len() >> 20));
             }
             let range = METADATA.start + self.mapped..METADATA.start + end;
-            if let Err(error) = super::map_fixed(range, libc::PROT_READ | libc::PROT_WRITE) {
+            let countdowns = countdown_address(range.start)..countdown_address(range.end);
+            let map = |range| super::map_fixed(range, libc::PROT_READ | libc::PROT_WRITE);
+            if let Err(error) = map(range).and_then(|()| map(countdowns)) {
                 fatal(format_args!("cannot map memory for class metadata: {error}"));
             }
             self.mapped = end;
@@ -79,16 +81,16 @@ impl Space {
     }
 }
 
-/// Leaves the first `bytes`, which are whole pages, to a boot image. Nothing may have been allocated.
+/// Leaves the first `bytes`, whose countdowns are whole pages, to a boot image. Nothing may have been allocated.
 pub(crate) fn start_after(bytes: usize) {
     let mut space = SPACE.lock();
     assert_eq!(space.top, 0);
     (space.top, space.mapped, space.used) = (bytes, bytes, bytes);
 }
 
-/// The address after the last block.
+/// An address after the last block, where a page of countdowns starts.
 pub(crate) fn end() -> usize {
-    METADATA.start + SPACE.lock().top
+    METADATA.start + SPACE.lock().top.next_multiple_of(64 << 10)
 }
 
 /// How many bytes are in use.

@@ -52,7 +52,7 @@ pub fn branch(t: &mut impl Tier, condition: Condition, target: u32) {
 pub fn loop_header(t: &mut impl Tier) {
     t.cmp(W64, Rsp, STACK_LIMIT);
     call_if(t, Cond::Below, stub_address(Stub::Poll));
-    let countdown = t.method_field(Method::COUNTDOWN);
+    let countdown = t.countdown();
     t.sub(W32, countdown, 1);
     call_if(t, Cond::Sign, stubs::hot_loop());
 }

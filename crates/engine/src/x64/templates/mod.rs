@@ -36,6 +36,8 @@ pub trait Tier: DerefMut<Target = Emitter> + Sized {
     fn method(&self) -> Option<&'static Method>;
     /// A field of the running method.
     fn method_field(&self, offset: i32) -> Mem;
+    /// That of the running method. May change `rax`.
+    fn countdown(&mut self) -> Mem;
 
     fn push_value(&mut self, register: Reg, kind: Kind);
     fn push_constant(&mut self, bits: i64, kind: Kind);
