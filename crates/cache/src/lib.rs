@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 pub use build::build_id;
 pub use folder::{Cache, Name, Usage};
-pub use pack::{Contents, Entry, Pack, PackWriter};
+pub use pack::{Entry, Pack, PackWriter};
 pub use xxhash_rust::xxh3::{xxh3_64 as hash, xxh3_64_with_seed as hash_with};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]

@@ -15,6 +15,8 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::{Cache, Name, hash, hash_with};
 
+const BUFFER: usize = 128 << 10;
+
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 struct Header {
@@ -101,14 +103,6 @@ impl Pack {
         self.group(group).iter().find(|entry| entry.item == item)
     }
 
-    /// For reading most of the records.
-    pub fn read_all(&self) -> Contents {
-        let mut bytes = vec![0; self.entries.last().map_or(0, |last| last.offset as usize + last.length as usize)];
-        // Whatever could not be read fails its checksum.
-        let _ = self.file.as_ref().map(|file| file.read_exact_at(&mut bytes, 0));
-        Contents(bytes)
-    }
-
     /// `None` if the record is damaged.
     pub fn read(&self, entry: &Entry) -> Option<Vec<u8>> {
         let mut record = vec![0; entry.length as usize];
@@ -117,47 +111,68 @@ impl Pack {
     }
 }
 
-pub struct Contents(Vec<u8>);
-
-impl Contents {
-    /// `None` if the record is damaged.
-    pub fn record(&self, entry: &Entry) -> Option<&[u8]> {
-        self.0
-            .get(entry.offset as usize..)?
-            .get(..entry.length as usize)
-            .filter(|record| hash(record) == entry.checksum)
-    }
+enum Source {
+    New(Vec<u8>),
+    /// In the pack that is being replaced. Any damage is copied along, and found by whoever reads the record.
+    Old(Entry),
 }
 
 /// The records of a pack to be, by group and item, each with its tag.
 #[derive(Default)]
-pub struct PackWriter(BTreeMap<(u64, u32), (u32, Vec<u8>)>);
+pub struct PackWriter(BTreeMap<(u64, u32), (u32, Source)>);
 
 impl PackWriter {
     pub fn insert(&mut self, group: u64, item: u32, tag: u32, record: Vec<u8>) {
-        self.0.insert((group, item), (tag, record));
+        self.0.insert((group, item), (tag, Source::New(record)));
     }
 
-    pub fn contains(&self, group: u64, item: u32) -> bool {
-        self.0.contains_key(&(group, item))
+    /// Takes a record over from the pack that is given to [`Self::publish`], unless there is a new one in its place.
+    pub fn keep(&mut self, entry: &Entry, tag: u32) {
+        self.0.entry((entry.group, entry.item)).or_insert((tag, Source::Old(*entry)));
     }
 
-    pub fn publish(self, cache: &Cache, name: Name, note: u32) -> io::Result<()> {
+    pub fn publish(self, old: &Pack, cache: &Cache, name: Name, note: u32) -> io::Result<()> {
         let mut end = size_of::<Header>() + self.0.len() * size_of::<Entry>();
-        let describe = |(&(group, item), (tag, record)): (_, &(u32, Vec<u8>))| {
-            let offset = end as u32;
-            end += record.len();
-            Entry { group, item, tag: *tag, checksum: hash(record), offset, length: record.len() as u32 }
+        let describe = |(&(group, item), (tag, source)): (_, &(u32, Source))| {
+            let (checksum, length) = match source {
+                Source::New(record) => (hash(record), record.len()),
+                Source::Old(entry) => (entry.checksum, entry.length as usize),
+            };
+            end += length;
+            Entry { group, item, tag: *tag, checksum, offset: (end - length) as u32, length: length as u32 }
         };
         let entries: Vec<_> = self.0.iter().map(describe).collect();
         u32::try_from(end).map_err(|_| io::ErrorKind::FileTooLarge)?;
         cache.publish(name, |file| {
-            let mut file = BufWriter::with_capacity(256 << 10, file);
+            let (mut file, mut window) = (BufWriter::with_capacity(BUFFER, file), Window::default());
             file.write_all(Header::new(name, &entries, note).as_bytes())?;
             file.write_all(entries.as_bytes())?;
-            self.0.values().try_for_each(|(_, record)| file.write_all(record))?;
+            self.0.values().try_for_each(|(_, source)| match source {
+                Source::New(record) => file.write_all(record),
+                Source::Old(entry) => file.write_all(window.onto(old, entry)),
+            })?;
             file.flush()
         })
+    }
+}
+
+/// Reads a pack's records in the order in which they lie.
+#[derive(Default)]
+struct Window {
+    start: usize,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    fn onto(&mut self, pack: &Pack, entry: &Entry) -> &[u8] {
+        let (offset, length) = (entry.offset as usize, entry.length as usize);
+        if offset < self.start || offset + length > self.start + self.bytes.len() {
+            self.start = offset;
+            self.bytes.resize(length.max(BUFFER), 0);
+            // The end of the file comes early for the last records. What is missing of others fails their checksums.
+            let _ = pack.file.as_ref().map(|file| file.read_exact_at(&mut self.bytes, offset as u64));
+        }
+        &self.bytes[offset - self.start..][..length]
     }
 }
 
@@ -194,10 +209,15 @@ mod tests {
         for (group, item, text) in [(9, 2, "last"), (4, 1, "first"), (9, 1, "middle")] {
             writer.insert(group, item, item + 10, text.into());
         }
-        writer.publish(&cache, NAME, 5).unwrap();
+        writer.publish(&Pack::default(), &cache, NAME, 4).unwrap();
+        let (old, mut writer) = (Pack::open(&cache, NAME), PackWriter::default());
+        writer.insert(4, 1, 11, b"replaced".into());
+        old.entries().iter().for_each(|entry| writer.keep(entry, entry.tag));
+        writer.publish(&old, &cache, NAME, 5).unwrap();
         let pack = Pack::open(&cache, NAME);
         assert_eq!((pack.note, pack.group(9).len(), pack.group(5).len()), (5, 2, 0));
         assert_eq!(pack.read(pack.find(9, 1).unwrap()).unwrap(), b"middle");
+        assert_eq!(pack.read(pack.find(4, 1).unwrap()).unwrap(), b"replaced");
 
         let intact = contents(&pack);
         let path = std::fs::read_dir(folder.path().join("cache")).unwrap().next().unwrap().unwrap().path();

@@ -14,6 +14,7 @@ mod code;
 mod constant;
 pub mod descriptor;
 mod error;
+mod factory;
 pub mod flow;
 mod image;
 mod member;

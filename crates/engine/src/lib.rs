@@ -18,7 +18,7 @@ mod unwind;
 mod x64;
 
 use ijen_abi::ObjRef;
-use ijen_runtime::execution::Check;
+use ijen_runtime::execution::Outcome;
 use ijen_runtime::{Class, Env, Executor, Loader, Method, Obj, World};
 
 pub static EXECUTOR: Engine = Engine;
@@ -55,12 +55,12 @@ impl Executor for Engine {
         recall::open(env, cache, program);
     }
 
-    fn passed_before(&self, check: Check) -> Option<Vec<u8>> {
-        recall::passed_before(check)
+    fn recall_outcome(&self, outcome: Outcome) -> Option<Vec<u8>> {
+        recall::recall_outcome(outcome)
     }
 
-    fn note_passed(&self, check: Check, evidence: Vec<u8>) {
-        recall::note_passed(check, evidence);
+    fn note_outcome(&self, outcome: Outcome, evidence: Vec<u8>) {
+        recall::note_outcome(outcome, evidence);
     }
 
     fn remember(&self, env: &mut Env<'_>) {

@@ -10,7 +10,7 @@ use hashbrown::{HashMap, HashSet};
 use ijen_cache::{Cache, Entry, Name, Pack, hash_with};
 use ijen_jit::Features;
 use ijen_runtime::classes::ClassKey;
-use ijen_runtime::execution::Check;
+use ijen_runtime::execution::Outcome;
 use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
@@ -27,7 +27,7 @@ const PROFILE: u32 = 0;
 const ENTRY: u32 = 1;
 
 /// A program that keeps making new classes must not fill its memory with their records.
-const MAX_UNSAVED_CHECKS: usize = 100_000;
+const MAX_UNSAVED_OUTCOMES: usize = 100_000;
 
 type Address = (u64, u32);
 
@@ -46,7 +46,7 @@ struct Store {
     uses: Mutex<HashMap<Address, Use>>,
     /// The code that has come or gone since the pack was written.
     news: Mutex<HashMap<Address, Option<Vec<u8>>>>,
-    passed_checks: Mutex<HashMap<Address, Vec<u8>>>,
+    outcomes: Mutex<HashMap<Address, Vec<u8>>>,
 }
 
 static STORE: OnceLock<Store> = OnceLock::new();
@@ -95,7 +95,7 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
         pack,
         uses: Mutex::default(),
         news: Mutex::default(),
-        passed_checks: Mutex::default(),
+        outcomes: Mutex::default(),
     });
     for group in store.pack.read().entries().chunk_by(|a, b| a.group == b.group) {
         let class = Class::with_key(env, ClassKey(group[0].group)).filter(|class| class.state() != ClassState::Loaded);
@@ -185,22 +185,23 @@ pub fn forget(task: Task) {
 }
 
 /// Its group is a hash of the class file.
-fn check_address(check: Check) -> Address {
-    match check {
-        Check::Format(hash) => (hash, u32::MAX - 1),
-        Check::Verification(hash) => (hash, u32::MAX),
+fn outcome_address(outcome: Outcome) -> Address {
+    match outcome {
+        Outcome::Format(hash) => (hash, u32::MAX - 1),
+        Outcome::Verification(hash) => (hash, u32::MAX),
+        Outcome::Lambda(hash, index) => (hash, index.into()),
     }
 }
 
-pub fn passed_before(check: Check) -> Option<Vec<u8>> {
-    STORE.get()?.read(check_address(check))
+pub fn recall_outcome(outcome: Outcome) -> Option<Vec<u8>> {
+    STORE.get()?.read(outcome_address(outcome))
 }
 
-pub fn note_passed(check: Check, evidence: Vec<u8>) {
-    if let Some(mut passed) = STORE.get().map(|store| store.passed_checks.lock())
-        && passed.len() < MAX_UNSAVED_CHECKS
+pub fn note_outcome(outcome: Outcome, evidence: Vec<u8>) {
+    if let Some(mut passed) = STORE.get().map(|store| store.outcomes.lock())
+        && passed.len() < MAX_UNSAVED_OUTCOMES
     {
-        passed.insert(check_address(check), evidence);
+        passed.insert(outcome_address(outcome), evidence);
     }
 }
 
@@ -210,5 +211,5 @@ pub fn forget_unloaded(classes: &[&'static Class]) {
     let groups: HashSet<_> = classes.iter().flat_map(|class| groups_of(class)).collect();
     store.uses.lock().retain(|address, _| !groups.contains(&address.0));
     store.news.lock().retain(|address, news| news.is_none() && store.has(*address) || !groups.contains(&address.0));
-    store.passed_checks.lock().retain(|address, _| !groups.contains(&address.0));
+    store.outcomes.lock().retain(|address, _| !groups.contains(&address.0));
 }

@@ -13,39 +13,18 @@ use crate::optimizing::{self, Task};
 
 /// A record goes once its class has not been loaded by this many of the runs that wrote the pack.
 const MAX_AGE: u32 = 12;
-/// Counts alone are written this many times in a row. If no code comes of them by then, none will.
-const MAX_IDLE_SAVES: u16 = 2;
 /// Steps of baseline code in one run, below which finding and installing code costs about what it saves.
 const MIN_STEPS: u64 = 600;
 /// What a step of baseline code takes more than one of optimised code.
 const STEP_SAVING: Duration = Duration::from_nanos(4);
 /// A method whose code has been made for this many runs is not one that more compiling helps.
 const MAX_COMPILATIONS: u8 = 4;
-/// Fewer newly checked classes than this do not pay for writing the pack.
-const MIN_NEW_CHECKS: usize = 200;
+/// Fewer new outcomes than this do not pay for writing the pack.
+const MIN_NEW_OUTCOMES: usize = 50;
 const FIRST_SAVE_AFTER: Duration = Duration::from_secs(10);
 
 const LEAST_BUDGET: Duration = Duration::from_millis(50);
 const MOST_BUDGET: Duration = Duration::from_secs(2);
-
-/// How the latest saves went, kept in a pack's note.
-#[derive(Clone, Copy)]
-struct Streaks {
-    /// Those in a row that had no new code.
-    idle: u16,
-    /// Those in a row that ran out of time for compiling.
-    unfinished: u16,
-}
-
-impl Streaks {
-    fn of(pack: &Pack) -> Self {
-        Self { idle: pack.note as u16, unfinished: (pack.note >> 16) as u16 }
-    }
-
-    fn note(self) -> u32 {
-        u32::from(self.idle) | u32::from(self.unfinished) << 16
-    }
-}
 
 impl Store {
     fn has_code(&self, task: Task) -> bool {
@@ -76,7 +55,8 @@ impl Store {
         (nominees.into_iter().map(|nominee| nominee.0).collect(), STEP_SAVING * steps.min(u32::MAX.into()) as u32)
     }
 
-    fn save(&self, env: &mut Env<'_>, unfinished: u16) {
+    /// `unfinished` counts the runs in a row that have run out of time for compiling. It is kept as the pack's note.
+    fn save(&self, env: &mut Env<'_>, unfinished: u32) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = env.blocked(|| ONE_AT_A_TIME.lock());
         let news = std::mem::take(&mut *self.news.lock());
@@ -91,26 +71,23 @@ impl Store {
                 writer.insert(group, item, 0, record);
             }
         }
-        let passed_checks = std::mem::take(&mut *self.passed_checks.lock());
-        passed_checks.into_iter().for_each(|((group, item), evidence)| writer.insert(group, item, 0, evidence));
+        let outcomes = std::mem::take(&mut *self.outcomes.lock());
+        outcomes.into_iter().for_each(|((group, item), evidence)| writer.insert(group, item, 0, evidence));
         let loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups_of).collect();
         env.blocked(|| {
             let pack = self.pack.read();
-            let contents = pack.read_all();
-            for entry in pack.entries() {
+            for entry in pack.entries().iter().filter(|entry| !news.contains_key(&(entry.group, entry.item))) {
                 let age = if loaded.contains(&entry.group) { 0 } else { entry.tag + 1 };
-                let is_superseded =
-                    news.contains_key(&(entry.group, entry.item)) || writer.contains(entry.group, entry.item);
-                if let Some(record) = (age <= MAX_AGE && !is_superseded).then(|| contents.record(entry)).flatten() {
-                    writer.insert(entry.group, entry.item, age, record.to_vec());
+                if age <= MAX_AGE {
+                    writer.keep(entry, age);
                 }
             }
-            let idle = if news.is_empty() { Streaks::of(&pack).idle.saturating_add(1) } else { 0 };
-            drop(pack);
             for ((group, item), record) in news {
                 record.into_iter().for_each(|record| writer.insert(group, item, 0, record));
             }
-            if writer.publish(&self.cache, self.name, Streaks { idle, unfinished }.note()).is_ok() {
+            let published = writer.publish(&pack, &self.cache, self.name, unfinished);
+            drop(pack);
+            if published.is_ok() {
                 let written = Pack::open(&self.cache, self.name);
                 *self.pack.write() = written;
             }
@@ -133,20 +110,20 @@ pub fn save_if_due(env: &mut Env<'_>) {
 pub fn finish(env: &mut Env<'_>) {
     let Some(store) = STORE.get() else { return };
     let (elapsed, (nominees, saving)) = (store.opened.elapsed(), store.nominees(env));
-    let (has_run_before, streaks) = {
+    let (has_run_before, unfinished) = {
         let pack = store.pack.read();
-        (pack.exists(), Streaks::of(&pack))
+        (pack.exists(), pack.note)
     };
     let will_compile = has_run_before && saving > elapsed / 100;
     let has_news = will_compile
-        || streaks.idle < MAX_IDLE_SAVES
+        || !has_run_before
         || !store.news.lock().is_empty()
-        || store.passed_checks.lock().len() >= MIN_NEW_CHECKS;
+        || store.outcomes.lock().len() >= MIN_NEW_OUTCOMES;
     if !has_news || !store.cache.is_writable() {
         return;
     }
     // Each run that comes back is more reason to expect others.
-    let budget = ((elapsed / 2).max(LEAST_BUDGET) * (1 << streaks.unfinished.min(3))).min(MOST_BUDGET);
+    let budget = ((elapsed / 2).max(LEAST_BUDGET) * (1 << unfinished.min(3))).min(MOST_BUDGET);
     let is_finished = !will_compile || optimizing::compile_for_later(env, nominees, Instant::now() + budget);
-    store.save(env, if is_finished { 0 } else { streaks.unfinished.saturating_add(1) });
+    store.save(env, if is_finished { 0 } else { unfinished.saturating_add(1) });
 }

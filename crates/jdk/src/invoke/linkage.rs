@@ -12,7 +12,7 @@ use crate::objects::{self, interned};
 const NATIVES: &str = "java/lang/invoke/MethodHandleNatives";
 
 /// An adapter and its appendix.
-type Linked<'s> = (&'static Method, Option<Obj<'s>>);
+pub type Linked<'s> = (&'static Method, Option<Obj<'s>>);
 
 fn accessible_type<'s>(env: &mut Env<'s>, user: &'static Class, descriptor: &[u8]) -> Result<Obj<'s>> {
     let class = user.loader().resolve_type(env, descriptor)?;
@@ -140,7 +140,7 @@ pub fn link_call_site<'s>(env: &mut Env<'s>, caller: &'static Class, index: u16)
          Ljava/lang/invoke/MemberName;",
     );
     let arguments = bootstrap_arguments(env, caller, index)?;
-    link(env, &LINK, arguments)
+    super::lambdas::link(env, caller, index, |env| link(env, &LINK, arguments))
 }
 
 pub fn link_polymorphic_call<'s>(

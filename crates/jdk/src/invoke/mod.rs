@@ -1,5 +1,6 @@
 //! The VM's half of `java.lang.invoke`.
 
+pub mod lambdas;
 mod linkage;
 mod member_name;
 

@@ -11,6 +11,7 @@ use ijen_runtime::known_classes::STRING;
 use ijen_runtime::{Class, Definition, Env, Exception, KnownClass, KnownField, Loader, Obj, Reference, Result, vm};
 
 use super::binding::{natives, nothing};
+use crate::invoke::lambdas;
 use crate::jdk;
 use crate::objects::{self, internal_name};
 
@@ -108,8 +109,8 @@ fn define_for_lookup(
     let nest_host = (flags & NESTMATE != 0).then(|| lookup.nest_host(env)).transpose()?;
     let hidden = (flags & HIDDEN != 0).then_some(Hidden { nest_host, class_data, is_strong: flags & STRONG != 0 });
     let is_trusted = flags & VM_ANNOTATIONS != 0 || (lookup.is_trusted() && loader.is_bootstrap());
-    let class =
-        loader.define(env, Definition { bytes, name: name.as_deref(), protection_domain, is_trusted, hidden })?;
+    let definition = Definition { bytes, name: name.as_deref(), protection_domain, is_trusted, hidden };
+    let class = lambdas::define(env, lookup, definition, |env, definition| loader.define(env, definition))?;
     if initialize { class.initialize(env) } else { class.link(env) }.map(|()| class)
 }
 

@@ -12,6 +12,7 @@ use ijen_runtime::{
 
 use super::binding::natives;
 use crate::boxing;
+use crate::invoke::lambdas;
 use crate::objects::{self, interned, mirrored, optional_bytes, optional_string};
 
 /// One of the three classes of member. A member's `slot` is its position in the class file.
@@ -147,7 +148,7 @@ fn declared_executables<'s>(
             && method.image().is_constructor() == are_constructors
             && method.name() != b"<clinit>"
     };
-    let methods: Vec<_> = class.methods().iter().filter(is_wanted).collect();
+    let methods: Vec<_> = class.methods().iter().filter(is_wanted).filter(|it| !lambdas::is_factory(it)).collect();
     objects::array(env, if are_constructors { &CONSTRUCTOR.class } else { &METHOD.class }, methods, new_executable)
 }
 

@@ -14,7 +14,7 @@ use super::heritage::{Heritage, all_interfaces};
 use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
 use super::{Class, ClassState, Loader, Method, Package};
-use crate::execution::Check;
+use crate::execution::Outcome;
 use crate::image;
 use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
 use crate::memory::metadata::{Block, MetaSlice};
@@ -116,8 +116,8 @@ impl Loader {
         // Like a class's key, it has 63 bits.
         let hash = matches!(bytes, Cow::Owned(_)).then(|| ijen_cache::hash(&bytes) >> 1);
         // What passes only with preview features must not be taken to pass without.
-        let check = hash.filter(|_| !is_trusted && !vm().options.enable_preview).map(Check::Format);
-        let is_sound = is_trusted || check.is_some_and(|check| vm().executor.passed_before(check).is_some());
+        let check = hash.filter(|_| !is_trusted && !vm().options.enable_preview).map(Outcome::Format);
+        let is_sound = is_trusted || check.is_some_and(|check| vm().executor.recall_outcome(check).is_some());
         let checks = match (vm().options.verification, vm().options.enable_preview) {
             _ if is_sound => Checks::Trusted,
             (Verification::None, preview) => Checks::Lenient { preview },
@@ -125,7 +125,7 @@ impl Loader {
         };
         let index = ijen_classfile::parse(&bytes, checks).map_err(|error| throw_format_error(env, &error, name))?;
         if let Some(check) = check.filter(|_| !is_sound) {
-            vm().executor.note_passed(check, Vec::new());
+            vm().executor.note_outcome(check, Vec::new());
         }
         let image = ClassImage::new(&bytes, &index);
         let name = name.unwrap_or(image.name());

@@ -61,6 +61,10 @@ impl Class {
         ours == theirs
     }
 
+    pub fn protection_domain<'s>(&self, env: &Env<'s>) -> Option<Obj<'s>> {
+        PROTECTION_DOMAIN.get(env, self.mirror(env))
+    }
+
     /// The mirror, which never moves.
     #[inline]
     pub fn mirror_reference(&self) -> ObjRef {

@@ -6,11 +6,13 @@ use ijen_cache::Cache;
 use super::{Activation, Arguments, Value};
 use crate::{Class, Definition, Env, Loader, Method, Obj, Result, World};
 
-/// A check of the class file with this hash.
+/// Work that has succeeded on the class file with this hash.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Check {
+pub enum Outcome {
     Format(u64),
     Verification(u64),
+    /// Linking the lambda of this constant pool entry.
+    Lambda(u64, u16),
 }
 
 /// Runs Java code.
@@ -40,9 +42,9 @@ pub trait Executor: Sync {
     fn recall(&self, env: &Env<'_>, cache: Cache, program: u64);
 
     /// The evidence that an earlier run noted.
-    fn passed_before(&self, check: Check) -> Option<Vec<u8>>;
+    fn recall_outcome(&self, outcome: Outcome) -> Option<Vec<u8>>;
 
-    fn note_passed(&self, check: Check, evidence: Vec<u8>);
+    fn note_outcome(&self, outcome: Outcome, evidence: Vec<u8>);
 
     /// Leaves what this run has learned for the next. The process is about to end.
     fn remember(&self, env: &mut Env<'_>);

@@ -3,7 +3,7 @@
 use ijen_classfile::{ClassImage, subroutines};
 use ijen_verifier::{Classes, Error, ErrorClass, LoadFailed};
 
-use crate::execution::Check;
+use crate::execution::Outcome;
 use crate::{Class, Env, Exception, Method, Result, Thrown, Verification, vm};
 
 /// A method, and the body of a `Code` attribute to run in place of its own.
@@ -33,14 +33,14 @@ pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Re
 }
 
 fn verify(class: &Class, view: &mut View<'_, '_>) -> std::result::Result<(), Error> {
-    let check = class.content_hash().map(Check::Verification);
-    if let Some(transcript) = check.and_then(|check| vm().executor.passed_before(check))
+    let check = class.content_hash().map(Outcome::Verification);
+    if let Some(transcript) = check.and_then(|check| vm().executor.recall_outcome(check))
         && ijen_verifier::still_verifies(&transcript, view)?
     {
         return Ok(());
     }
     let transcript = ijen_verifier::verify_with_transcript(class.image(), class.name(), view)?;
-    check.into_iter().zip([transcript]).for_each(|(check, transcript)| vm().executor.note_passed(check, transcript));
+    check.into_iter().zip([transcript]).for_each(|(check, transcript)| vm().executor.note_outcome(check, transcript));
     Ok(())
 }
 

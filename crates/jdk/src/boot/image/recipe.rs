@@ -1,11 +1,12 @@
 //! What goes into a boot image: a line for each of the JDK's classes, and for each lambda of theirs, that has been used.
 
 use ijen_classfile::bytecode::{self, Instruction, InvokeKind};
-use ijen_classfile::{Constant, descriptor};
+use ijen_classfile::descriptor;
 use ijen_runtime::execution::Activation;
 use ijen_runtime::{Class, Definition, Env, KnownMethod, Loader, Module, Obj, Package, Result, Value, vm};
 use parking_lot::Mutex;
 
+use crate::invoke::lambdas;
 use crate::jdk;
 
 static LINKED_SITES: Mutex<Vec<Activation>> = Mutex::new(Vec::new());
@@ -21,12 +22,8 @@ fn lambda_interface(site: Activation) -> Option<&'static [u8]> {
     let (Instruction::Invoke(InvokeKind::Dynamic, index), _) = bytecode::decode(code.bytecode(), site.bci) else {
         return None;
     };
-    let Constant::InvokeDynamic { bootstrap, descriptor, .. } = image.constant(index) else { return None };
-    let Constant::MethodHandle { member, .. } = image.constant(image.bootstrap_method(bootstrap).handle) else {
-        return None;
-    };
-    let is_lambda = image.member_ref(member).class_name == b"java/lang/invoke/LambdaMetafactory";
-    descriptor::class_name(descriptor::return_type(descriptor)).filter(|_| is_lambda)
+    lambdas::arguments(image, index)
+        .and_then(|_| descriptor::class_name(descriptor::return_type(image.descriptor_of(index))))
 }
 
 pub fn note_call_site(site: Activation) {
