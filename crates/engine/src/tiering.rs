@@ -21,6 +21,8 @@ pub const CALL_WEIGHT: i32 = 4;
 const BASELINE_AFTER: i32 = 100 * CALL_WEIGHT;
 /// For a method that was warm in an earlier run.
 pub const BASELINE_AGAIN_AFTER: i32 = 2 * CALL_WEIGHT;
+/// For one that only just was.
+pub const BASELINE_RELUCTANTLY_AFTER: i32 = 4 * BASELINE_AFTER;
 /// How often code from the cache is refused before baseline code is made to bridge the wait.
 const REFUSALS_BEFORE_BASELINE: u32 = 6;
 const OPTIMIZE_AFTER: i32 = 4000 * CALL_WEIGHT;

@@ -277,26 +277,25 @@ fn many_runs_share_it_while_it_is_cleared() {
 }
 
 #[test]
-fn the_boot_image_is_made_once_and_grows_with_use() {
-    let project = Project::warmed("Main", &[]);
-    let image = || project.cache_files().into_iter().find(|file| file.0.to_str().unwrap().contains("/image-"));
-    project.check(&[]);
-    let first = image().expect("two runs leave an image");
-    project.check(&["-Xgc-stress=200"]);
-    assert!(image().is_some_and(|image| image == first));
-
-    fs::write(
-        project.path("Dates.java"),
-        "void main() { IO.println(java.time.LocalDate.of(2000, 1, 31).plusMonths(1)); }",
-    )
-    .unwrap();
-    for _ in 0..2 {
-        let mut dates = support::command(IJEN);
-        dates.current_dir(&project.folder).args(["--cache=on", "--cache-dir=cache", "Dates.java"]);
-        assert_eq!(outcome(&mut dates), "2000-02-29\n[exit status: 0]");
+fn a_lambda_is_checked_again_when_its_types_change() {
+    let main = r#"public class Main {
+        static Maker step(int n) { return Made::new; }
+        static Maker capture(long wide, Made made) { return () -> wide > 0 ? made : null; }
+        public static void main(String[] args) {
+            for (int n = 0; n < 30_000; n++) step(n);
+            Maker maker = capture(1, new Made());
+            System.out.println((step(0) == step(1)) + " " + maker.make().getClass() + " " + maker.getClass().getDeclaredMethods().length);
+            System.out.println(maker.getClass().getNestHost() + " " + (maker.getClass().getProtectionDomain() == Main.class.getProtectionDomain()));
+        }
     }
-    assert!(image().is_some_and(|image| image.1.len() > first.1.len()));
-    project.check(&[]);
+    class Base {}
+    interface Maker { Base make(); }"#;
+    let project = Project::of(&[("Main", main), ("Made", "class Made extends Base {}")], "Main", "Main::step", &[]);
+    assert_eq!(project.run(&[]), "true class Made 1\nclass Main true\n[exit status: 0]");
+    assert!(project.cache_files().iter().any(|file| file.1.windows(12).any(|window| window == b"Main$$Lambda")));
+    project.compile(&[("Made", "class Made {}")]);
+    assert!(project.run(&[READ_ONLY]).contains("Error"));
+    project.check(&[READ_ONLY]);
 }
 
 #[test]

@@ -26,6 +26,9 @@ const MAX_ATTEMPTS: u32 = 12;
 const PROFILE: u32 = 0;
 const ENTRY: u32 = 1;
 
+/// A record's tag is its age in runs, and for a profile this flag: baseline code did too little to pay for itself.
+const BARELY_WARM: u32 = 1 << 31;
+
 /// A program that keeps making new classes must not fill its memory with their records.
 const MAX_UNSAVED_OUTCOMES: usize = 100_000;
 
@@ -99,7 +102,7 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
     });
     for group in store.pack.read().entries().chunk_by(|a, b| a.group == b.group) {
         let class = Class::with_key(env, ClassKey(group[0].group)).filter(|class| class.state() != ClassState::Loaded);
-        class.inspect(|class| hasten(class, group));
+        class.inspect(|class| set_countdowns(class, group));
     }
 }
 
@@ -113,14 +116,19 @@ pub fn has_news() -> bool {
 }
 
 pub fn prepare(class: &'static Class) {
-    STORE.get().inspect(|store| hasten(class, store.pack.read().group(class.key().0)));
+    STORE.get().inspect(|store| set_countdowns(class, store.pack.read().group(class.key().0)));
 }
 
-/// Makes the methods that were warm before come to the engine's notice at once.
-fn hasten(class: &Class, records: &[Entry]) {
-    for entry in records {
-        let countdown = if entry.item & 0xFFFF == ENTRY { 0 } else { tiering::BASELINE_AGAIN_AFTER };
-        class.methods()[entry.item as usize >> 16].countdown().fetch_min(countdown, Relaxed);
+/// Makes the methods that were hot before come to the engine's notice at once, and those that were barely warm later.
+fn set_countdowns(class: &Class, records: &[Entry]) {
+    for of_method in records.chunk_by(|a, b| a.item >> 16 == b.item >> 16) {
+        let countdown = |entry: &Entry| match entry.item & 0xFFFF {
+            ENTRY => 0,
+            PROFILE if entry.tag & BARELY_WARM != 0 => tiering::BASELINE_RELUCTANTLY_AFTER,
+            _ => tiering::BASELINE_AGAIN_AFTER,
+        };
+        let method = &class.methods()[of_method[0].item as usize >> 16];
+        of_method.iter().map(countdown).min().inspect(|&least| method.countdown().store(least, Relaxed));
     }
 }
 

@@ -7,7 +7,7 @@ use ijen_cache::{Pack, PackWriter};
 use ijen_runtime::{Class, Env};
 use parking_lot::Mutex;
 
-use super::{PROFILE, STORE, Store, address, code_address, groups_of};
+use super::{BARELY_WARM, PROFILE, STORE, Store, address, code_address, groups_of};
 use crate::method_data::{self, MethodData};
 use crate::optimizing::{self, Task};
 
@@ -68,7 +68,12 @@ impl Store {
                     .is_some_and(|it| matches!(news.get(&it), Some(Some(_))));
                 let record =
                     borsh::to_vec(&profile.to_stored(env, was_compiled)).expect("a vector takes any number of bytes");
-                writer.insert(group, item, 0, record);
+                writer.insert(
+                    group,
+                    item,
+                    if profile.steps_in_this_run() < MIN_STEPS { BARELY_WARM } else { 0 },
+                    record,
+                );
             }
         }
         let outcomes = std::mem::take(&mut *self.outcomes.lock());
@@ -77,9 +82,9 @@ impl Store {
         env.blocked(|| {
             let pack = self.pack.read();
             for entry in pack.entries().iter().filter(|entry| !news.contains_key(&(entry.group, entry.item))) {
-                let age = if loaded.contains(&entry.group) { 0 } else { entry.tag + 1 };
+                let age = if loaded.contains(&entry.group) { 0 } else { (entry.tag & !BARELY_WARM) + 1 };
                 if age <= MAX_AGE {
-                    writer.keep(entry, age);
+                    writer.keep(entry, age | entry.tag & BARELY_WARM);
                 }
             }
             for ((group, item), record) in news {

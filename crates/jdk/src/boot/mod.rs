@@ -162,11 +162,15 @@ fn set_unsafe_constants(env: &mut Env<'_>) -> Result<()> {
 
 fn shut_down(env: &mut Env<'_>) -> Result<()> {
     static SHUT_DOWN: KnownMethod = KnownMethod::new("java/lang/Shutdown", "shutdown", "()V");
-    threads::create_object(env, Some(b"DestroyJavaVM"), None, false)?;
-    threads::wait_until_last(env);
     // Every hook is registered through that class.
     static SHUTDOWN: KnownClass = KnownClass::new("java/lang/Shutdown");
-    SHUTDOWN.if_loaded().filter(|class| class.is_initialized()).map_or(Ok(()), |_| SHUT_DOWN.call(env, &[]).map(drop))
+    let may_have_hooks = || SHUTDOWN.if_loaded().is_some_and(Class::is_initialized);
+    if threads::are_all_daemons() && !may_have_hooks() {
+        return Ok(());
+    }
+    threads::create_object(env, Some(b"DestroyJavaVM"), None, false)?;
+    threads::wait_until_last(env);
+    if may_have_hooks() { SHUT_DOWN.call(env, &[]).map(drop) } else { Ok(()) }
 }
 
 /// Programs count on the VM to allow as many open files as the system does.

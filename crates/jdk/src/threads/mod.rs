@@ -54,6 +54,11 @@ fn count_out(is_daemon: bool) {
     THREAD_ENDED.notify_all();
 }
 
+pub fn are_all_daemons() -> bool {
+    let census = CENSUS.lock();
+    census.live == census.daemons
+}
+
 /// Returns when the current thread is the only one that is no daemon.
 pub fn wait_until_last(env: &mut Env<'_>) {
     env.blocked(|| THREAD_ENDED.wait_while(&mut CENSUS.lock(), |census| census.live - census.daemons > 1));

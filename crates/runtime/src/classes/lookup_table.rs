@@ -45,7 +45,34 @@ fn probes(table: &[AtomicU64], hash: u32) -> impl Iterator<Item = &AtomicU64> {
     (0..table.len()).map(move |step| &table[(hash as usize / 8 + step) & (table.len() - 1)])
 }
 
+/// What a lookup table has been asked about.
+#[derive(Clone, Copy)]
+pub enum Lookup {
+    Supertype(&'static Class),
+    Method(&'static Method),
+}
+
 impl Class {
+    /// Any of them can be unloaded at the next safepoint.
+    pub fn lookups(&self) -> Vec<Lookup> {
+        // SAFETY: a key is a class, whose value is a truth value, or else a method.
+        let lookup = |&(_, entry): &(u32, u64)| unsafe {
+            match entry >> 32 {
+                0 | 1 => Lookup::Supertype(Class::from_record(entry as u32)),
+                _ => Lookup::Method(Method::at(entry as u32)),
+            }
+        };
+        self.lookup_table.lock().entries.iter().map(lookup).collect()
+    }
+
+    /// Puts the answer in the table, if there is one.
+    pub fn look_up(&'static self, lookup: Lookup) {
+        match lookup {
+            Lookup::Supertype(other) => _ = self.check_and_remember_subtype(other),
+            Lookup::Method(method) => _ = self.select_and_remember(method),
+        }
+    }
+
     fn probe(&self, key: u32, shift: u32) -> Option<u32> {
         let mask = self.record().lookup_mask.load(Ordering::Acquire);
         let start = self.record().lookup_table.load(Ordering::Acquire) as usize as *const AtomicU64;

@@ -25,6 +25,7 @@ pub use key::ClassKey;
 pub(crate) use key::KeyTable;
 pub use layout::pinned;
 pub use loader::Loader;
+pub use lookup_table::Lookup;
 pub use method::{Dispatch, Method, MethodState, Polymorphic};
 pub use mirror::ConstantCell;
 pub use module::{Module, Package};

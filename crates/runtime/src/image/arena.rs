@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ijen_abi::address::IMAGE_ARENA;
 
 const GRAIN: usize = 16;
+const SLAB: usize = 16 << 10;
 
 /// The next free address, or zero unless an image is being made. That is done on one thread.
 static TOP: AtomicUsize = AtomicUsize::new(0);
 /// The first free block of each small size.
-static FREE: [AtomicUsize; 256] = [const { AtomicUsize::new(0) }; 256];
+static FREE: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
 
 /// An executable must have this as its global allocator to make or use an image.
 pub struct Allocator;
@@ -32,12 +33,24 @@ pub fn is_open() -> bool {
 #[cold]
 fn allocate(layout: Layout) -> *mut u8 {
     let grains = layout.size().div_ceil(GRAIN);
-    if let Some(list) = FREE.get(grains).filter(|list| list.load(Relaxed) != 0 && layout.align() <= GRAIN) {
-        // SAFETY: a free block starts with the address of the next.
-        return list.swap(unsafe { *(list.load(Relaxed) as *const usize) }, Relaxed) as *mut u8;
+    let Some(list) = FREE.get(grains).filter(|_| layout.align() <= GRAIN) else {
+        return extend(grains * GRAIN, layout.align());
+    };
+    if list.load(Relaxed) == 0 {
+        // Blocks of one size lie together, so that a run writes to few pages when it changes classes or methods.
+        let (size, slab) = (grains * GRAIN, extend(SLAB, GRAIN));
+        for offset in (0..SLAB / size).rev().map(|block| block * size).filter(|_| !slab.is_null()) {
+            // SAFETY: the block is in the new slab.
+            unsafe { slab.add(offset).cast::<usize>().write(list.swap(slab as usize + offset, Relaxed)) };
+        }
     }
-    let start = TOP.load(Relaxed).next_multiple_of(layout.align());
-    TOP.store(start + grains * GRAIN, Relaxed);
+    // SAFETY: a free block starts with the address of the next.
+    list.swap(unsafe { (list.load(Relaxed) as *const usize).as_ref() }.copied().unwrap_or(0), Relaxed) as *mut u8
+}
+
+fn extend(bytes: usize, alignment: usize) -> *mut u8 {
+    let start = TOP.load(Relaxed).next_multiple_of(alignment);
+    TOP.store(start + bytes, Relaxed);
     if TOP.load(Relaxed) <= IMAGE_ARENA.end { start as *mut u8 } else { std::ptr::null_mut() }
 }
 

@@ -108,8 +108,9 @@ fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static
 pub fn note_what_was_used() {
     let Some(place) = PLACE.get() else { return };
     let news = recipe::news(place.loaders);
-    let write = |out: &mut dyn Write| out.write_all(&[place.recipe, &news.concat()].concat());
-    if news.len() >= MIN_NEWS && place.cache.publish_sealed(place.recipe_name(), write).is_ok() {
+    let is_worthwhile = news.len() >= MIN_NEWS;
+    let write = |out: &mut dyn Write| out.write_all(&recipe::extended(place.recipe, news));
+    if is_worthwhile && place.cache.publish_sealed(place.recipe_name(), write).is_ok() {
         place.cache.remove(place.image_name());
     }
 }

@@ -1,7 +1,14 @@
-//! What goes into a boot image: a line for each of the JDK's classes, and for each lambda of theirs, that has been used.
+//! What goes into a boot image: a line for each part of the JDK that has been used.
+//!
+//! | Line | Stands for |
+//! |---|---|
+//! | `class NAME` | A class |
+//! | `lambda CLASS METHOD BCI` | A call site |
+//! | `lookup CLASS OTHER [METHOD]` | A type test or interface call on an instance of the class |
 
 use ijen_classfile::bytecode::{self, Instruction, InvokeKind};
 use ijen_classfile::descriptor;
+use ijen_runtime::classes::Lookup;
 use ijen_runtime::execution::Activation;
 use ijen_runtime::{Class, Definition, Env, KnownMethod, Loader, Module, Obj, Package, Result, Value, vm};
 use parking_lot::Mutex;
@@ -13,7 +20,10 @@ static LINKED_SITES: Mutex<Vec<Activation>> = Mutex::new(Vec::new());
 
 fn is_of_jdk(class: &Class) -> bool {
     let is_stored = |module| jdk().class_path.image.find_class(module, class.name()).is_some();
-    class.is_trusted() && class.loader().is_permanent() && class.module().name().is_some_and(is_stored)
+    class.is_trusted()
+        && !class.is_hidden()
+        && class.loader().is_permanent()
+        && class.module().name().is_some_and(is_stored)
 }
 
 /// The interface of the lambda that an `invokedynamic` makes, if that is what it does.
@@ -33,35 +43,62 @@ pub fn note_call_site(site: Activation) {
     }
 }
 
-/// The lines for what this run has added to an image whose loaders had defined so many classes.
+fn line(words: &[&[u8]], numbers: &[u32]) -> Vec<u8> {
+    let numbers = numbers.iter().flat_map(|number| format!(" {number}").into_bytes());
+    words.join(&b' ').into_iter().chain(numbers).chain([b'\n']).collect()
+}
+
+/// The lines for the classes and lambdas that this run has added to an image whose loaders had defined so many classes.
 pub fn news(in_image: &[(&'static Loader, usize)]) -> Vec<Vec<u8>> {
     let skipped = |loader| in_image.iter().find(|entry| entry.0 == loader).map_or(0, |entry| entry.1);
     let classes = Loader::permanent().into_iter().flat_map(|loader| loader.defined_after(skipped(loader)));
-    let mut lines: Vec<_> =
-        classes.filter(|class| is_of_jdk(class)).map(|class| [class.name(), b"\n"].concat()).collect();
+    let classes = classes.filter(|class| is_of_jdk(class)).map(|class| line(&[b"class", class.name()], &[]));
     let sites = LINKED_SITES.lock();
-    lines.extend(sites.iter().filter(|site| is_of_jdk(site.method.class())).map(|&Activation { method, bci }| {
-        [method.class().name(), format!(" {} {bci}\n", method.position()).as_bytes()].concat()
-    }));
-    lines
+    let lambdas = sites.iter().filter(|site| is_of_jdk(site.method.class()));
+    let lambda =
+        |site: &Activation| line(&[b"lambda", site.method.class().name()], &[site.method.position().into(), site.bci]);
+    classes.chain(lambdas.map(lambda)).collect()
 }
 
-/// Loads and links what the lines name.
-pub fn follow(env: &mut Env<'_>, recipe: &[u8]) -> Result<()> {
-    let lines = || std::str::from_utf8(recipe).unwrap_or_default().lines();
-    // Every module's classes must be there before a loader is asked for one, or it would open the JDK's file itself.
-    for name in lines().filter(|line| !line.contains(' ')) {
-        env.scope(|env| load(env, name.as_bytes()))?;
+/// `old` with `news`, and with all lookups as they are now.
+pub fn extended(old: &[u8], news: Vec<Vec<u8>>) -> Vec<u8> {
+    let kept = old.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"lookup"));
+    let mut recipe: Vec<u8> = kept.chain(news.iter().map(Vec::as_slice)).flatten().copied().collect();
+    for class in Loader::permanent().into_iter().flat_map(Loader::defined_classes) {
+        let lookups = Some(class.lookups()).filter(|lookups| !lookups.is_empty() && is_of_jdk(class));
+        for lookup in lookups.into_iter().flatten() {
+            let (other, position) = match lookup {
+                Lookup::Supertype(other) => (other, None),
+                Lookup::Method(method) => (method.class(), Some(method.position().into())),
+            };
+            if is_of_jdk(other) {
+                recipe.extend(line(&[b"lookup", class.name(), other.name()], position.as_slice()));
+            }
+        }
     }
-    for line in lines() {
-        let mut words = line.split(' ');
-        let (name, mut numbers) = (words.next().unwrap_or_default(), words.filter_map(|word| word.parse::<u32>().ok()));
-        let Some((position, bci)) = numbers.next().zip(numbers.next()) else { continue };
-        env.scope(|env| {
-            let Some(class) = load(env, name.as_bytes())? else { return Ok(()) };
-            class.link(env)?;
-            link_lambda(env, Activation { method: &class.methods()[position as usize], bci })
-        })?;
+    recipe
+}
+
+pub fn follow(env: &mut Env<'_>, recipe: &[u8]) -> Result<()> {
+    let lines = || std::str::from_utf8(recipe).unwrap_or_default().lines().map(|it| it.split(' ').collect::<Vec<_>>());
+    // The classes must be there before a loader is asked for one, or it would open the JDK's file for itself.
+    lines()
+        .filter(|words| words[0] == "class")
+        .try_for_each(|words| env.scope(|env| load(env, words[1].as_bytes()).map(drop)))?;
+    lines().filter(|words| words[0] != "class").try_for_each(|words| env.scope(|env| link(env, &words)))
+}
+
+fn link(env: &mut Env<'_>, words: &[&str]) -> Result<()> {
+    let number = |word: &str| word.parse::<u32>().expect("the recipe is intact");
+    let method = |class: &'static Class, position| &class.methods()[number(position) as usize];
+    let Some(class) = load(env, words[1].as_bytes())? else { return Ok(()) };
+    class.link(env)?;
+    if let ["lambda", _, position, bci] = *words {
+        return link_lambda(env, Activation { method: method(class, position), bci: number(bci) });
+    }
+    if let Some(other) = load(env, words[2].as_bytes())? {
+        class
+            .look_up(words.get(3).map_or(Lookup::Supertype(other), |position| Lookup::Method(method(other, position))));
     }
     Ok(())
 }
