@@ -49,7 +49,7 @@ impl Library for Jdk {
         self.class_path.find(name)
     }
 
-    fn references_pending(&self) {
+    fn after_collection(&self) {
         threads::wake_dormant();
     }
 

@@ -103,6 +103,8 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
         KnownClass::new(name).initialize(env)?;
     }
     PHASE_1.call(env, &[])?;
+    // The reference handler would do this as it wakes, when the heap may be full.
+    KnownClass::new("jdk/internal/ref/Cleaner").initialize(env)?;
     env.prepare_spare_errors()?;
     signals::enable_thread_dumps();
     // Reflection refuses to read fields until this has run.

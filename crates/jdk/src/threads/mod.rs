@@ -171,7 +171,7 @@ fn launch(thread: &'static Thread, stack_size: usize) -> io::Result<()> {
     })
 }
 
-/// The library's threads that have no work until a collection finds some, with their stack sizes. They get no
+/// The library's threads that have no work until the first collection, with their stack sizes. They get no
 /// operating-system thread before then. `None` afterwards.
 static DORMANT: Mutex<Option<Vec<(&'static Thread, usize)>>> = Mutex::new(Some(Vec::new()));
 

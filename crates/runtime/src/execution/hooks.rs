@@ -77,8 +77,8 @@ pub type NativeFunction = fn(&mut Env<'_>, &'static Method, Arguments<'_>) -> Re
 pub trait Library: Sync {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
 
-    /// A collection has found references to enqueue. The world is stopped.
-    fn references_pending(&self);
+    /// The world is still stopped.
+    fn after_collection(&self);
 
     /// Finds what runs a native method, or throws `UnsatisfiedLinkError`.
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction>;

@@ -82,6 +82,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
         crate::classes::unload_dead(env, world);
     }
     vm.executor.after_collection(env, world, outcome.was_full);
+    vm.library.after_collection();
     let mut record = vm.collections.lock();
     record.time += start.elapsed();
     record.last_full = outcome.was_full.then_some(start).or(record.last_full);

@@ -26,7 +26,6 @@ impl PendingReferences {
         }
         if !references.is_empty() {
             self.added.notify_all();
-            vm().library.references_pending();
         }
     }
 
