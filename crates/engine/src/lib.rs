@@ -18,7 +18,7 @@ mod unwind;
 mod x64;
 
 use ijen_abi::ObjRef;
-use ijen_runtime::execution::Outcome;
+use ijen_runtime::execution::{Deflated, Outcome};
 use ijen_runtime::{Class, Env, Executor, Loader, Method, Obj, World};
 
 pub static EXECUTOR: Engine = Engine;
@@ -61,6 +61,10 @@ impl Executor for Engine {
 
     fn note_outcome(&self, outcome: Outcome, evidence: Vec<u8>) {
         recall::note_outcome(outcome, evidence);
+    }
+
+    fn note_inflated(&self, origin: Deflated, class: &Class) {
+        recall::note_inflated(origin, class);
     }
 
     fn remember(&self, env: &mut Env<'_>) {

@@ -174,6 +174,28 @@ fn a_class_may_change_behind_its_size_and_time() {
 }
 
 #[test]
+fn a_jar_may_change_behind_its_size_and_time() {
+    let project = Project::warmed("Main", &[]);
+    let pack = || {
+        let arguments = ["--create", "--date=2020-01-01T00:00:00Z", "--file=app.jar", "-C", "classes", "."];
+        support::tool("jar", |jar| jar.current_dir(&project.folder).args(arguments));
+        File::open(project.path("app.jar")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    };
+    pack();
+    project.run(&["--cache-clear"]);
+    let options = ["-cp", "app.jar", "-Xbatch"];
+    (0..3).for_each(|_| project.check(&options));
+    let late = fs::read(project.path("classes/Late.class")).unwrap();
+    assert!(project.cache_files().iter().any(|file| file.1.windows(late.len()).any(|window| window == late)));
+
+    let before = project.run(&options);
+    project.compile(&[("Late", &LATE.replace("n * width", "n + width"))]);
+    pack();
+    assert_ne!(project.run(&options), before);
+    project.check(&options);
+}
+
+#[test]
 fn a_class_may_go_missing_or_stop_verifying() {
     let project = Project::warmed("Main", &[]);
     fs::remove_file(project.path("classes/Unseen.class")).unwrap();

@@ -10,7 +10,7 @@ use hashbrown::{HashMap, HashSet};
 use ijen_cache::{Cache, Entry, Name, Pack, hash_with};
 use ijen_jit::Features;
 use ijen_runtime::classes::ClassKey;
-use ijen_runtime::execution::Outcome;
+use ijen_runtime::execution::{Deflated, Outcome};
 use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
@@ -50,6 +50,8 @@ struct Store {
     /// The code that has come or gone since the pack was written.
     news: Mutex<HashMap<Address, Option<Vec<u8>>>>,
     outcomes: Mutex<HashMap<Address, Vec<u8>>>,
+    /// The classes that came from deflated bytes, by key.
+    origins: Mutex<HashMap<ClassKey, Deflated>>,
 }
 
 static STORE: OnceLock<Store> = OnceLock::new();
@@ -99,6 +101,7 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
         uses: Mutex::default(),
         news: Mutex::default(),
         outcomes: Mutex::default(),
+        origins: Mutex::default(),
     });
     for group in store.pack.read().entries().chunk_by(|a, b| a.group == b.group) {
         let class = Class::with_key(env, ClassKey(group[0].group)).filter(|class| class.state() != ClassState::Loaded);
@@ -192,12 +195,13 @@ pub fn forget(task: Task) {
     report(task, None);
 }
 
-/// Its group is a hash of the class file.
+/// Its group is a hash of the class file, in 63 bits like a key.
 fn outcome_address(outcome: Outcome) -> Address {
     match outcome {
         Outcome::Format(hash) => (hash, u32::MAX - 1),
         Outcome::Verification(hash) => (hash, u32::MAX),
         Outcome::Lambda(hash, index) => (hash, index.into()),
+        Outcome::Inflating(key) => (key >> 1, u32::MAX - 2),
     }
 }
 
@@ -213,11 +217,16 @@ pub fn note_outcome(outcome: Outcome, evidence: Vec<u8>) {
     }
 }
 
+pub fn note_inflated(origin: Deflated, class: &Class) {
+    STORE.get().inspect(|store| _ = store.origins.lock().insert(class.key(), origin));
+}
+
 /// What has not been saved of classes that come and go would pile up.
 pub fn forget_unloaded(classes: &[&'static Class]) {
     let Some(store) = STORE.get() else { return };
     let groups: HashSet<_> = classes.iter().flat_map(|class| groups_of(class)).collect();
     store.uses.lock().retain(|address, _| !groups.contains(&address.0));
     store.news.lock().retain(|address, news| news.is_none() && store.has(*address) || !groups.contains(&address.0));
+    store.origins.lock().retain(|key, _| !groups.contains(&key.0));
     store.outcomes.lock().retain(|address, _| !groups.contains(&address.0));
 }

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashSet;
 use ijen_cache::{Pack, PackWriter};
+use ijen_runtime::execution::Outcome;
 use ijen_runtime::{Class, Env};
 use parking_lot::Mutex;
 
-use super::{BARELY_WARM, PROFILE, STORE, Store, address, code_address, groups_of};
+use super::{BARELY_WARM, PROFILE, STORE, Store, address, code_address, groups_of, outcome_address};
 use crate::method_data::{self, MethodData};
 use crate::optimizing::{self, Task};
 
@@ -78,7 +79,14 @@ impl Store {
         }
         let outcomes = std::mem::take(&mut *self.outcomes.lock());
         outcomes.into_iter().for_each(|((group, item), evidence)| writer.insert(group, item, 0, evidence));
-        let loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups_of).collect();
+        let mut loaded: HashSet<_> = Class::all(env).into_iter().flat_map(groups_of).collect();
+        for (&key, origin) in self.origins.lock().iter() {
+            let (group, item) = outcome_address(Outcome::Inflating(origin.key));
+            loaded.insert(group);
+            if let Some(class) = Class::with_key(env, key).filter(|_| !self.has((group, item))) {
+                writer.insert(group, item, 0, [&origin.length.to_le_bytes(), class.image().bytes()].concat());
+            }
+        }
         env.blocked(|| {
             let pack = self.pack.read();
             for entry in pack.entries().iter().filter(|entry| !news.contains_key(&(entry.group, entry.item))) {

@@ -1,14 +1,22 @@
 //! `java.util.zip.Inflater`. Every class in a JAR file passes through it, and zlib-rs is twice as fast as the JDK's zlib.
+//!
+//! A class file that was inflated from one piece of input and then defined is kept in the cache, by the hash of its deflated bytes.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 
 use ijen_abi::object::ARRAY_ELEMENTS;
-use ijen_runtime::{Env, Exception, KnownClass, KnownField, Obj, Result, Thrown};
+use ijen_cache::hash;
+use ijen_runtime::execution::{Deflated, Outcome};
+use ijen_runtime::{Env, Exception, KnownClass, KnownField, Obj, Result, Thrown, vm};
 use libz_rs_sys::{self as zlib, z_stream};
 
 use super::binding::{natives, nothing};
 
 const NAME: &str = "java/util/zip/Inflater";
+const FINISHED: i64 = 1 << 62;
+/// The most that `ZipFile` passes at once.
+const MAX_CACHED_INPUT: usize = 64 << 10;
 const WINDOW_BITS: c_int = 15;
 
 natives! {
@@ -34,12 +42,81 @@ natives! {
             inflate(env, this, stream, (from as *mut u8, m), (to as *mut u8, n))
         },
         // SAFETY: here and below, the library passes a stream that is open, and holds its lock.
-        b"getAdler" => |stream: i64| unsafe { (*(stream as *const z_stream)).adler as i32 },
+        b"getAdler" => |stream: i64| unsafe { Stream::at(stream) }.zlib().map_or(0, |zlib| zlib.adler as i32),
         // SAFETY: as above.
-        b"reset" => |stream: i64| _ = unsafe { zlib::inflateReset(stream as *mut z_stream) },
+        b"reset" => |stream: i64| unsafe { Stream::at(stream) }.reset(),
         // SAFETY: as above, and it came from a box.
-        b"end" => |stream: i64| _ = unsafe { zlib::inflateEnd(&raw mut *Box::from_raw(stream as *mut z_stream)) },
+        b"end" => |stream: i64| drop(unsafe { Box::from_raw(stream as *mut Stream) }),
     }
+}
+
+enum Progress {
+    Fresh,
+    InZlib,
+    /// In zlib, with a class file so far, and all from the first input.
+    Watched {
+        input: Deflated,
+        output: Vec<u8>,
+    },
+    /// The record, and how far it has been handed out. The input counts as read at the end.
+    FromCache {
+        record: Vec<u8>,
+        position: usize,
+        origin: Deflated,
+    },
+}
+
+struct Stream {
+    /// Without a state until it is first needed, which saves clearing 40 KiB.
+    zlib: z_stream,
+    is_raw: bool,
+    progress: Progress,
+}
+
+impl Stream {
+    /// # Safety
+    /// `address` must be from [`open`], and the stream not otherwise in use.
+    unsafe fn at<'a>(address: i64) -> &'a mut Self {
+        // SAFETY: the caller's promise.
+        unsafe { &mut *(address as *mut Self) }
+    }
+
+    /// `None` if there is no memory.
+    fn zlib(&mut self) -> Option<&mut z_stream> {
+        let (bits, size) = (if self.is_raw { -WINDOW_BITS } else { WINDOW_BITS }, size_of::<z_stream>() as c_int);
+        // SAFETY: it has not been initialised.
+        let is_ready = !self.zlib.state.is_null()
+            || unsafe { zlib::inflateInit2_(&raw mut self.zlib, bits, zlib::zlibVersion(), size) } == zlib::Z_OK;
+        is_ready.then_some(&mut self.zlib)
+    }
+
+    fn use_zlib(&mut self, env: &mut Env<'_>) -> Result<&mut z_stream> {
+        self.zlib().ok_or_else(|| env.throw_plain(Exception::OutOfMemory))
+    }
+
+    fn reset(&mut self) {
+        if let Progress::InZlib | Progress::Watched { .. } = std::mem::replace(&mut self.progress, Progress::Fresh) {
+            // SAFETY: zlib refuses a stream without a state.
+            unsafe { zlib::inflateReset(&raw mut self.zlib) };
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: zlib refuses a stream without a state.
+        unsafe { zlib::inflateEnd(&raw mut self.zlib) };
+    }
+}
+
+thread_local! {
+    /// The last class file that this thread has inflated: its hash, and what it came from.
+    static LATEST: Cell<Option<(u64, Deflated)>> = const { Cell::new(None) };
+}
+
+/// To be called just before `bytes` are defined, which may inflate other classes.
+pub fn origin_of(bytes: &[u8]) -> Option<Deflated> {
+    LATEST.take().filter(|latest| latest.0 == hash(bytes)).map(|latest| latest.1)
 }
 
 /// A start and a length, good until the next safepoint.
@@ -50,14 +127,8 @@ fn in_array(env: &Env<'_>, array: Obj<'_>, start: i32, length: i32) -> Bytes {
     (array.raw(env).pointer(ARRAY_ELEMENTS as usize + start as usize), length)
 }
 
-fn open(env: &mut Env<'_>, is_raw: bool) -> Result<i64> {
-    let mut stream = Box::new(z_stream::default());
-    let bits = if is_raw { -WINDOW_BITS } else { WINDOW_BITS };
-    // SAFETY: the stream is fresh.
-    match unsafe { zlib::inflateInit2_(&raw mut *stream, bits, zlib::zlibVersion(), size_of::<z_stream>() as c_int) } {
-        zlib::Z_OK => Ok(Box::into_raw(stream) as i64),
-        _ => Err(env.throw_plain(Exception::OutOfMemory)),
-    }
+fn open(is_raw: bool) -> i64 {
+    Box::into_raw(Box::new(Stream { zlib: z_stream::default(), is_raw, progress: Progress::Fresh })) as i64
 }
 
 fn throw_with_message(env: &mut Env<'_>, class: &KnownClass, stream: &z_stream) -> Thrown {
@@ -71,7 +142,11 @@ fn throw_with_message(env: &mut Env<'_>, class: &KnownClass, stream: &z_stream) 
 
 fn set_dictionary(env: &mut Env<'_>, stream: i64, (start, length): Bytes) -> Result<()> {
     // SAFETY: the library passes a stream that is open, and holds its lock.
-    let stream = unsafe { &mut *(stream as *mut z_stream) };
+    let stream = unsafe { Stream::at(stream) };
+    if !matches!(stream.progress, Progress::FromCache { .. }) {
+        stream.progress = Progress::InZlib;
+    }
+    let stream = stream.use_zlib(env)?;
     // SAFETY: no safepoint has come since the bytes were located.
     match unsafe { zlib::inflateSetDictionary(stream, start, length as u32) } {
         zlib::Z_OK => Ok(()),
@@ -79,22 +154,79 @@ fn set_dictionary(env: &mut Env<'_>, stream: i64, (start, length): Bytes) -> Res
     }
 }
 
+fn counts(read: usize, written: usize) -> i64 {
+    (read | written << 31) as i64
+}
+
 /// Returns the bytes read and written, in 31 bits each, then whether the end has come and a dictionary is needed.
 fn inflate(env: &mut Env<'_>, inflater: Obj<'_>, stream: i64, input: Bytes, output: Bytes) -> Result<i64> {
+    // SAFETY: the library passes a stream that is open, and holds its lock.
+    let stream = unsafe { Stream::at(stream) };
+    if let Progress::Fresh = stream.progress {
+        if input.1 == 0 {
+            return Ok(0);
+        }
+        // SAFETY: here and below, no safepoint has come since the bytes were located.
+        stream.progress = begin(stream.is_raw, unsafe { std::slice::from_raw_parts(input.0, input.1 as usize) });
+    }
+    if let Progress::FromCache { record, position, origin } = &mut stream.progress {
+        let count = (record.len() - *position).min(output.1 as usize);
+        // SAFETY: as above, and they fit.
+        unsafe { output.0.copy_from_nonoverlapping(record[*position..].as_ptr(), count) };
+        *position += count;
+        if *position < record.len() {
+            return Ok(counts(0, count));
+        }
+        LATEST.set(Some((hash(&record[size_of::<u32>()..]), *origin)));
+        return Ok(counts(if count > 0 { origin.length.min(input.1 as u32) as usize } else { 0 }, count) | FINISHED);
+    }
+    let read_before = stream.zlib.total_in;
+    let outcome = run_zlib(env, inflater, stream, input, output)?;
+    if let Progress::Watched { input: first, output: class } = &mut stream.progress {
+        // SAFETY: as above.
+        class.extend(unsafe {
+            std::slice::from_raw_parts(output.0, output.1 as usize - stream.zlib.avail_out as usize)
+        });
+        let is_class = class.iter().zip([0xCA, 0xFE, 0xBA, 0xBE]).all(|(&byte, magic)| byte == magic);
+        let is_promising = is_class && read_before + input.1 as u64 == first.length.into();
+        if is_promising && outcome & FINISHED != 0 {
+            LATEST.set(Some((hash(class), Deflated { length: stream.zlib.total_in as u32, ..*first })));
+        }
+        if !is_promising || outcome & FINISHED != 0 {
+            stream.progress = Progress::InZlib;
+        }
+    }
+    Ok(outcome)
+}
+
+fn begin(is_raw: bool, input: &[u8]) -> Progress {
+    if !is_raw || input.len() > MAX_CACHED_INPUT {
+        return Progress::InZlib;
+    }
+    let key = hash(input);
+    let record = vm().executor.recall_outcome(Outcome::Inflating(key));
+    match record.and_then(|record| Some((u32::from_le_bytes(*record.first_chunk()?), record))) {
+        Some((length, record)) => {
+            Progress::FromCache { record, position: size_of::<u32>(), origin: Deflated { key, length } }
+        }
+        None => Progress::Watched { input: Deflated { key, length: input.len() as u32 }, output: Vec::new() },
+    }
+}
+
+fn run_zlib(env: &mut Env<'_>, inflater: Obj<'_>, stream: &mut Stream, input: Bytes, output: Bytes) -> Result<i64> {
     static READ: KnownField<i32> = KnownField::new(NAME, "inputConsumed");
     static WRITTEN: KnownField<i32> = KnownField::new(NAME, "outputConsumed");
     static BAD_DATA: KnownClass = KnownClass::new("java/util/zip/DataFormatException");
-    // SAFETY: the library passes a stream that is open, and holds its lock.
-    let stream = unsafe { &mut *(stream as *mut z_stream) };
+    let stream = stream.use_zlib(env)?;
     (stream.next_in, stream.avail_in) = (input.0, input.1 as u32);
     (stream.next_out, stream.avail_out) = (output.0, output.1 as u32);
     // SAFETY: no safepoint has come since the bytes were located.
     let status = unsafe { zlib::inflate(stream, zlib::Z_SYNC_FLUSH) };
     let (read, written) = (input.1 - stream.avail_in as i32, output.1 - stream.avail_out as i32);
-    let progress = i64::from(read) | i64::from(written) << 31;
+    let progress = counts(read as usize, written as usize);
     match status {
         zlib::Z_OK | zlib::Z_BUF_ERROR => Ok(progress),
-        zlib::Z_STREAM_END => Ok(progress | 1 << 62),
+        zlib::Z_STREAM_END => Ok(progress | FINISHED),
         zlib::Z_NEED_DICT => Ok(progress | 1 << 63),
         zlib::Z_DATA_ERROR => {
             READ.set(env, inflater, read);

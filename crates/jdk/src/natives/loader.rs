@@ -54,7 +54,11 @@ pub fn define(
     bytes: Vec<u8>,
     protection_domain: Option<Obj<'_>>,
 ) -> Result<&'static Class> {
-    loader.define(env, Definition { bytes: bytes.into(), name, protection_domain, is_trusted: false, hidden: None })
+    let origin = super::inflater::origin_of(&bytes);
+    let definition = Definition { bytes: bytes.into(), name, protection_domain, is_trusted: false, hidden: None };
+    loader
+        .define(env, definition)
+        .inspect(|class| origin.into_iter().for_each(|it| vm().executor.note_inflated(it, class)))
 }
 
 pub fn define_from_array(

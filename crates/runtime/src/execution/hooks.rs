@@ -13,6 +13,17 @@ pub enum Outcome {
     Verification(u64),
     /// Linking the lambda of this constant pool entry.
     Lambda(u64, u16),
+    /// By [`Deflated::key`]. The evidence is [`Deflated::length`] and then the class file.
+    Inflating(u64),
+}
+
+/// The bytes that a class file was inflated from.
+#[derive(Clone, Copy)]
+pub struct Deflated {
+    /// A hash of all the input.
+    pub key: u64,
+    /// How much of that was read.
+    pub length: u32,
 }
 
 /// Runs Java code.
@@ -45,6 +56,8 @@ pub trait Executor: Sync {
     fn recall_outcome(&self, outcome: Outcome) -> Option<Vec<u8>>;
 
     fn note_outcome(&self, outcome: Outcome, evidence: Vec<u8>);
+
+    fn note_inflated(&self, origin: Deflated, class: &Class);
 
     /// Leaves what this run has learned for the next. The process is about to end.
     fn remember(&self, env: &mut Env<'_>);

@@ -8,5 +8,5 @@ pub mod origin;
 mod value;
 
 pub use frame::{Activation, Frame, Frames};
-pub use hooks::{Executor, Library, NativeFunction, Outcome};
+pub use hooks::{Deflated, Executor, Library, NativeFunction, Outcome};
 pub use value::{Arguments, Value};
