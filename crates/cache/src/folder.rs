@@ -109,7 +109,7 @@ impl Cache {
     }
 
     /// As [`Self::publish`], with a checksum at the end.
-    pub fn publish_sealed(&self, name: Name, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    pub fn publish_sealed(&self, name: Name, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
         self.publish(name, |file| {
             write(file)?;
             let seal = hash_of(file, file.metadata()?.len())? ^ name.1;

@@ -26,6 +26,9 @@ public class Main {
         System.out.println(new TreeMap<>(System.getProperties()));
         System.out.println(java.nio.charset.Charset.defaultCharset() + " " + System.out.charset() + " \u00e9 " + Locale.getDefault());
         System.out.println(new java.io.File("x").getAbsolutePath() + " " + java.nio.file.Path.of("x").toAbsolutePath());
+        var file = java.nio.file.Files.createTempFile(java.nio.file.Path.of(System.getProperty("java.class.path")), "t", "");
+        System.out.println(attempt(() -> java.nio.file.Files.move(file, file.resolveSibling("caf\u00e9")).toFile().delete()));
+        file.toFile().delete();
         System.out.println(field("java.util.concurrent.ConcurrentHashMap", "NCPU") + " " + field("java.util.HashSet", "serialVersionUID"));
         System.out.println(field("java.lang.ThreadLocal$ThreadLocalMap", "$assertionsDisabled") + " " + (Integer.valueOf(500) == Integer.valueOf(500)));
         System.out.println(attempt(() -> java.nio.ByteBuffer.allocateDirect(2 << 20).capacity()));
@@ -105,7 +108,7 @@ fn each_process_has_its_own_settings() {
     for options in settings {
         folder.check("read-only", &options.split(' ').collect::<Vec<_>>(), |_| {});
     }
-    folder.check("read-only", &[], |command| _ = command.current_dir("/").env("LC_ALL", "C"));
+    folder.check("read-only", &[], |command| _ = command.current_dir(folder.path("cache")).env("LC_ALL", "C"));
 }
 
 #[test]
@@ -115,6 +118,18 @@ fn other_ways_of_booting_have_their_own_images() {
     folder.warm(&["-esa", "--add-opens=java.base/java.lang=ALL-UNNAMED"]);
     folder.warm(&["--add-modules=jdk.incubator.vector"]);
     assert_eq!(folder.images().len(), 3);
+}
+
+#[test]
+fn a_jar_may_lie_in_a_folder_of_any_script() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("données 資料")).unwrap();
+    let arguments = ["--create", "--file=données 資料/app.jar", "--main-class=Main", "Main.class"];
+    support::tool("jar", |jar| jar.current_dir(&folder.0).args(arguments));
+    for _ in 0..3 {
+        assert!(folder.command("on", &["-jar", "données 資料/app.jar"]).output().unwrap().status.success());
+    }
+    assert_eq!(folder.images().len(), 1);
 }
 
 #[test]

@@ -321,6 +321,16 @@ fn a_lambda_is_checked_again_when_its_types_change() {
 }
 
 #[test]
+fn a_lambda_whose_interface_fails_to_initialise_fails_as_it_would_anew() {
+    let main = r#"public class Main {
+        interface Job { int LIMIT = Integer.parseInt(System.getProperty("limit", "1")); int get(); default void other() {} }
+        static int step(Job job) { return job.get(); }
+        public static void main(String[] args) { for (int n = 0; n < 30_000; n++) step(() -> 1); }
+    }"#;
+    Project::of(&[("Main", main)], "Main", "Main::step", &[]).check(&["-Dlimit=none"]);
+}
+
+#[test]
 fn a_class_may_come_to_hide_a_static_that_it_inherited() {
     let main = "public class Main {
         static int step() { return Sub.f() + Sub.x; }

@@ -4,8 +4,7 @@
 //! adapter, and keeps the class file in the cache. A later run that finds the same types there defines it at once.
 
 use std::cell::Cell;
-use std::os::unix::ffi::OsStrExt;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use ijen_cache::hash_with;
 use ijen_classfile::{Checks, ClassImage, Constant, descriptor};
@@ -14,7 +13,6 @@ use ijen_runtime::execution::Outcome;
 use ijen_runtime::{Class, Definition, Env, KnownMethod, Method, Result, vm};
 
 use super::linkage::Linked;
-use crate::jdk;
 
 const FACTORY: &[u8] = b"get$Lambda";
 
@@ -69,6 +67,30 @@ fn fingerprint(env: &mut Env<'_>, caller: &'static Class, index: u16) -> Result<
     Ok(classes.iter().try_fold(0, add))
 }
 
+/// Whether the program asks the library to treat its classes differently. Like the library, it looks once.
+fn is_tuned(env: &mut Env<'_>) -> Result<bool> {
+    const SETTINGS: [&str; 2] =
+        ["jdk.internal.lambda.disableEagerInitialization", "jdk.invoke.LambdaMetafactory.dumpProxyClassFiles"];
+    static GET: KnownMethod =
+        KnownMethod::new("java/lang/System", "getProperty", "(Ljava/lang/String;)Ljava/lang/String;");
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    if let Some(&answer) = ANSWER.get() {
+        return Ok(answer);
+    }
+    let mut is_set = false;
+    for name in SETTINGS {
+        let name = env.new_string(name)?;
+        is_set |= GET.call(env, &[name.into()])?.object().is_some();
+    }
+    Ok(*ANSWER.get_or_init(|| is_set))
+}
+
+/// Whether making an instance of a subtype could run Java code. If that fails, the library must be the one to say so.
+pub fn may_run_initializer(class: &Class) -> bool {
+    let has_initializer = |class: &&Class| class.methods().iter().any(|method| method.name() == b"<clinit>");
+    class.all_interfaces().iter().chain([&class]).any(has_initializer)
+}
+
 /// `bootstrap` has the library link the site, whose static arguments have been resolved.
 pub fn link<'s>(
     env: &mut Env<'s>,
@@ -76,12 +98,7 @@ pub fn link<'s>(
     index: u16,
     bootstrap: impl FnOnce(&mut Env<'s>) -> Result<Linked<'s>>,
 ) -> Result<Linked<'s>> {
-    // These ask the library to treat its classes differently.
-    static IS_TUNED: LazyLock<bool> = LazyLock::new(|| {
-        let tunes = |name: &[u8]| name.starts_with(b"jdk.internal.lambda.") || name.starts_with(b"jdk.invoke.Lambda");
-        jdk().launch.properties.iter().any(|(name, _)| tunes(name.as_bytes()))
-    });
-    if *IS_TUNED || arguments(caller.image(), index).is_none() {
+    if arguments(caller.image(), index).is_none() || is_tuned(env)? {
         return bootstrap(env);
     }
     let outcome = caller.content_hash().map(|hash| Outcome::Lambda(hash, index));
@@ -99,7 +116,7 @@ pub fn link<'s>(
     let outer = SPINNING.replace(Some(Spinning::For(caller)));
     let linked = bootstrap(env);
     let Some(Spinning::Made(class)) = SPINNING.replace(outer).filter(|_| linked.is_ok()) else { return linked };
-    if let Some((outcome, seal)) = stored.filter(|_| !class.is_trusted()) {
+    if let Some((outcome, seal)) = stored.filter(|_| !class.is_trusted() && !may_run_initializer(class)) {
         vm().executor.note_outcome(outcome, [&seal, class.image().bytes()].concat());
     }
     adapter(env, class)

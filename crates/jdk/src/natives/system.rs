@@ -54,8 +54,13 @@ natives! {
     b"jdk/internal/vm/ContinuationSupport" => {
         b"isSupported0" => || false,
     }
-    b"jdk/internal/vm/Continuation" | b"java/lang/VirtualThread" => {
+    b"jdk/internal/vm/Continuation" => {
         b"registerNatives" => nothing,
+    }
+    // With no continuations, no virtual thread ever waits to be unblocked.
+    b"java/lang/VirtualThread" => {
+        b"registerNatives" => nothing,
+        b"takeVirtualThreadListToUnblock" => |env: &mut Env| env.blocked(wait_forever),
     }
     // With no vector intrinsics, the library picks a shape itself.
     b"jdk/internal/vm/vector/VectorSupport" => {
@@ -115,6 +120,12 @@ fn is_containerized() -> bool {
     unsafe {
         let mut mount: libc::statvfs = std::mem::zeroed();
         libc::statvfs(c"/sys/fs/cgroup".as_ptr(), &mut mount) == 0 && mount.f_flag & libc::ST_RDONLY != 0
+    }
+}
+
+fn wait_forever() {
+    loop {
+        std::thread::park();
     }
 }
 

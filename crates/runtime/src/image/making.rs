@@ -20,7 +20,7 @@ use crate::{Class, Env, Loader, Raw, vm};
 pub struct Maker(());
 
 impl Maker {
-    /// The process must have one thread, start no other, and not yet have a VM.
+    /// No other thread may allocate from now on, and the process must not yet have a VM.
     pub fn begin() -> io::Result<Self> {
         map_fixed(IMAGE_ARENA, libc::PROT_READ | libc::PROT_WRITE)?;
         arena::open();
@@ -111,6 +111,8 @@ pub fn resolve_among_loaded(env: &mut Env<'_>, class: &'static Class) {
         Constant::FieldRef(member) => is_loaded(member.class_name),
         // Only the call sites that programs have used are worth their stubs.
         Constant::MethodRef(member) => is_loaded(member.class_name) && Polymorphic::named(member.name).is_none(),
+        // What `String.intern` returns should not depend on which classes other programs have used.
+        Constant::String(_) => class.is_initialized(),
         _ => true,
     };
     for method in class.methods() {

@@ -30,6 +30,7 @@ struct Place {
     cache: &'static Cache,
     variant: u64,
     recipe: &'static [u8],
+    /// Each with the number of its classes in the image. Empty without one.
     loaders: &'static [(&'static Loader, usize)],
 }
 
@@ -42,6 +43,32 @@ impl Place {
 
     fn recipe_name(&self) -> Name {
         Name("recipe", self.variant)
+    }
+
+    /// An empty file, which spares later runs the attempt.
+    fn refusal_name(&self) -> Name {
+        Name("refused", self.variant)
+    }
+}
+
+/// What an image says of itself.
+struct Notes<'a> {
+    /// The properties that its code may have read for good, each between line ends.
+    settled_properties: &'a [u8],
+    recipe: &'a [u8],
+}
+
+impl<'a> Notes<'a> {
+    fn to_bytes(&self) -> Vec<u8> {
+        [self.settled_properties, self.recipe].join(&0)
+    }
+
+    fn from_bytes(bytes: &'a [u8]) -> Option<Self> {
+        memchr::memchr(0, bytes).map(|end| Self { settled_properties: &bytes[..end], recipe: &bytes[end + 1..] })
+    }
+
+    fn settles(&self, property: &[u8]) -> bool {
+        memchr::memmem::find(self.settled_properties, &[b"\n", property, b"\n"].concat()).is_some()
     }
 }
 
@@ -62,13 +89,11 @@ pub fn map(jdk: &Jdk, options: &Options, executor: &'static dyn Executor) -> Opt
     // SAFETY: its name covers this build and the JDK's classes, and it is intact.
     let image = file.and_then(|file| unsafe { Image::map(&file) }.ok());
     if let Some((notes, loaders)) = image.as_ref().map(Image::notes) {
-        let (settled_properties, recipe) = notes.split_at(memchr::memchr(0, notes)?);
-        let is_settled =
-            |name: &[u8]| memchr::memmem::find(settled_properties, &[b"\n", name, b"\n"].concat()).is_some();
-        if jdk.launch.properties.iter().any(|(name, _)| is_settled(name.as_bytes())) {
+        let notes = Notes::from_bytes(notes)?;
+        if jdk.launch.properties.iter().any(|(name, _)| notes.settles(name.as_bytes())) {
             return None;
         }
-        (place.recipe, place.loaders) = (&recipe[1..], loaders);
+        (place.recipe, place.loaders) = (notes.recipe, loaders);
     }
     PLACE.get_or_init(|| place);
     image
@@ -93,8 +118,11 @@ fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static
                 let log = options.print_compilation.then(|| io::stdout().as_fd().try_clone_to_owned().ok()).flatten();
                 let nowhere = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
                 (0..3).for_each(|stream| _ = libc::dup2(nowhere, stream));
-                if let Some((error, log)) = make().err().zip(log) {
-                    let _ = writeln!(File::from(log), "No boot image was made: {error}");
+                if let Err(error) = make() {
+                    log.map(|log| writeln!(File::from(log), "No boot image was made: {error}"));
+                    if error.kind() == io::ErrorKind::Other {
+                        let _ = cache.publish(place.refusal_name(), |_| Ok(()));
+                    }
                 }
                 libc::_exit(0);
             }
@@ -108,8 +136,8 @@ fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static
 pub fn note_what_was_used() {
     let Some(place) = PLACE.get() else { return };
     let news = recipe::news(place.loaders);
-    let is_worthwhile = news.len() >= MIN_NEWS;
-    let write = |out: &mut dyn Write| out.write_all(&recipe::extended(place.recipe, news));
+    let is_worthwhile = news.len() >= MIN_NEWS && place.cache.file(place.refusal_name()).is_none();
+    let write = |out: &mut File| out.write_all(&recipe::extended(place.recipe, news));
     if is_worthwhile && place.cache.publish_sealed(place.recipe_name(), write).is_ok() {
         place.cache.remove(place.image_name());
     }

@@ -56,6 +56,20 @@ pub fn rereading_classes() -> Vec<&'static Class> {
     [loaded(INITIALIZED_ANEW), loaded(RUN_AGAIN.map(|entry| entry.0))].concat()
 }
 
+/// Whether each process calls the C functions of this class that an image has.
+pub fn calls_c_anew(class: &Class) -> bool {
+    !class.is_initialized() || matches!(class.name(), b"java/lang/System" | b"jdk/internal/util/SystemProps$Raw")
+}
+
+/// Undoes the classes through which code learns of the process, so that any use of one after boot shows.
+pub fn hide_environment(env: &Env<'_>) -> Vec<&'static Class> {
+    let classes = loaded(["java/io/File", "java/io/FileDescriptor", "jdk/internal/util/StaticProperty"]);
+    ijen_runtime::image::forget_initialization(env, &classes);
+    let charset = loaded(["java/nio/charset/Charset"]).into_iter().flat_map(Class::fields);
+    charset.filter(|field| field.name() == b"defaultCharset").for_each(|field| field.clear_static(env));
+    classes
+}
+
 /// Returns the classes of which an image must have no instances.
 pub fn forget(env: &mut Env<'_>) -> Result<Vec<&'static Class>> {
     static CLASS_PATH: KnownField<Reference> = KnownField::new("jdk/internal/loader/BuiltinClassLoader", "ucp");

@@ -104,15 +104,12 @@ fn link(env: &mut Env<'_>, words: &[&str]) -> Result<()> {
 }
 
 fn link_lambda(env: &mut Env<'_>, site: Activation) -> Result<()> {
-    let Some(interface) = lambda_interface(site).map(|name| load(env, name)).transpose()?.flatten() else {
-        return Ok(());
-    };
-    // Linking makes an instance, which can initialise interfaces.
-    let has_initializer = |class: &Class| class.methods().iter().any(|method| method.name() == b"<clinit>");
-    if interface.all_interfaces().iter().chain([&interface]).any(|it| !it.is_initialized() && has_initializer(it)) {
-        return Ok(());
+    match lambda_interface(site).map(|name| load(env, name)).transpose()?.flatten() {
+        Some(interface) if !lambdas::may_run_initializer(interface) => {
+            site.method.link_call_site(env, site.bci).map(drop)
+        }
+        _ => Ok(()),
     }
-    site.method.link_call_site(env, site.bci).map(drop)
 }
 
 /// Defines a class of the JDK as its loader would.
