@@ -61,7 +61,7 @@ fn is_ready(gate: Gate, tables: &Tables) -> bool {
 fn value_of(relocation: Relocation, field: usize, tables: &Tables) -> Option<u32> {
     Some(match relocation {
         Relocation::Class(class) => tables.try_class(class)?.record_address(),
-        Relocation::Method(method) => tables.try_method(method)?.address(),
+        Relocation::Method(method) => tables.try_callee(method)?.address(),
         Relocation::Leaf(method) => leaves::pointer_address(tables.try_method(method)?),
         Relocation::Stub(stub) => x64::stub_address(stub).wrapping_sub(field + 4) as u32,
         Relocation::Object(object) => Some(tables.object(object).0).filter(|&reference| reference != 0)?,

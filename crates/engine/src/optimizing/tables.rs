@@ -16,6 +16,8 @@ pub struct Tables {
     bound_references: AtomicU32,
     /// The strings that nothing but this code may have resolved.
     pub literals: Vec<ObjectId>,
+    /// The uses of `linkToNative` that it calls. They share a position, so only this run can tell them apart.
+    pub downcalls: Vec<(MethodId, &'static Method)>,
 }
 
 impl Tables {
@@ -26,6 +28,7 @@ impl Tables {
             references: (0..objects + classes).map(|_| AtomicU32::new(0)).collect(),
             bound_references: AtomicU32::new(0),
             literals: Vec::new(),
+            downcalls: Vec::new(),
         }
     }
 
@@ -52,6 +55,11 @@ impl Tables {
     #[inline]
     pub fn method(&self, method: MethodId) -> &'static Method {
         self.try_method(method).expect("running code has reached the method")
+    }
+
+    /// What a call of `method` enters.
+    pub fn try_callee(&self, method: MethodId) -> Option<&'static Method> {
+        self.downcalls.iter().find(|entry| entry.0 == method).map(|entry| entry.1).or_else(|| self.try_method(method))
     }
 
     pub fn methods(&self) -> impl Iterator<Item = &'static Method> {

@@ -75,7 +75,10 @@ impl Oracle {
         };
         let objects: Vec<_> = self.objects.all().into_iter().map(symbol).collect();
         let classes = self.classes.keys();
-        let tables = Tables::new(classes.len(), methods.clone(), objects.len());
+        let mut tables = Tables::new(classes.len(), methods.clone(), objects.len());
+        let numbered = (0..).map(MethodId).zip(self.methods.keys());
+        tables.downcalls.extend(numbered.filter(|entry| entry.1.polymorphic() == Some(Polymorphic::LinkToNative)));
+        let code = code.filter(|_| tables.downcalls.is_empty());
         (0..).zip(&classes).for_each(|(id, class)| tables.bind_class(ClassId(id), class));
         (0..).zip(self.objects.release(env)).for_each(|(id, object)| tables.bind_object(ObjectId(id), object));
         let finish = |(transcript, code): (RefCell<Transcript>, _)| {
