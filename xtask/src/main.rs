@@ -23,12 +23,14 @@ Each command installs JDK 25 if there is none.
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
     bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
+    bench breadth [PREFIX...]
+                       likewise, the cost of one operation of each kind: reflection, exceptions, JNI, monitors...
     scaling            check that loading is linear, and that dropped class loaders leave no memory behind
     programs [N [S [OPTIONS...]]]
                        compare N random programs with HotSpot, from seed S, in every tier or with each OPTIONS
     mutants [N [S]]    compare how N damaged class files load, from seed S
 
-The last three test the executable that IJEN names, or else a release build.";
+The last five test the executable that IJEN names, or else a release build.";
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os().skip(1);

@@ -1,5 +1,7 @@
 //! Measures the programs in `bench` on Ijen and on the JDK's own HotSpot, both with default options.
 
+mod breadth;
+
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
@@ -9,7 +11,7 @@ use std::time::Instant;
 
 use ijen_locate::Jdk;
 
-use crate::{Result, cargo, root, run, target};
+use crate::{Result, executable, root, run, target};
 
 const WARM_UP_RUNS: usize = 5;
 const WHOLE_RUNS: usize = 5;
@@ -33,15 +35,14 @@ const PROGRAMS: [(&str, &[&str]); 11] = [
 const MEASURES: [&str; 4] = ["first run, ms", "warm run, ms", "peak RSS, MiB", "steady state, ms"];
 
 pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
+    if names.first().is_some_and(|name| name == "breadth") {
+        return breadth::compare(jdk, &names[1..]);
+    }
     if let Some(unknown) = names.iter().find(|name| PROGRAMS.iter().all(|program| *name != program.0)) {
         let known = PROGRAMS.map(|program| program.0).join(", ");
-        return Err(format!("no program is called {}; there are: {known}", unknown.display()).into());
+        return Err(format!("no program is called {}; there are: {known}, breadth", unknown.display()).into());
     }
-    run(cargo(jdk, "build").arg("--release"))?;
-    let bench = Bench { jdk, folder: target()?.join("bench") };
-    let sources = fs::read_dir(root().join("bench"))?.flatten().map(|entry| entry.path());
-    let sources = sources.filter(|path| path.extension() == Some("java".as_ref()));
-    run(Command::new(jdk.tool("javac")).arg("-d").arg(&bench.folder).args(sources))?;
+    let (ijen, bench) = (executable(jdk)?, Bench::compile(jdk, "bench")?);
 
     println!("Each group is Ijen, HotSpot {} and their ratio. Above 1, Ijen is better.", jdk.version);
     println!("{:8}{}", "", MEASURES.map(|title| format!("{title:>28}")).concat());
@@ -51,7 +52,7 @@ pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
             continue;
         }
         let (expected, hotspot) = bench.measure(&jdk.tool("java"), arguments)?;
-        let (actual, ijen) = bench.measure(&target()?.join("release/ijen"), arguments)?;
+        let (actual, ijen) = bench.measure(&ijen, arguments)?;
         if actual != expected {
             return Err(format!("{name} printed\n{actual}on Ijen, and on HotSpot\n{expected}").into());
         }
@@ -62,10 +63,13 @@ pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
         }
         println!();
     }
-    let geomean = |ratios: &Vec<f64>| (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let means = ratios.iter().filter(|ratios| !ratios.is_empty()).map(|ratios| format!("{:28.2}", geomean(ratios)));
     println!("{:8}{}", "geomean", means.collect::<String>());
     Ok(())
+}
+
+fn geomean(ratios: &[f64]) -> f64 {
+    (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
 struct Bench<'a> {
@@ -81,15 +85,35 @@ struct Run {
     mebibytes: f64,
 }
 
-impl Bench<'_> {
-    /// The program's output, and a figure for each of [`MEASURES`] that applies.
-    fn measure(&self, vm: &Path, arguments: &[&str]) -> Result<(String, Vec<f64>)> {
+impl Run {
+    fn steady_nanoseconds(&self) -> Result<f64> {
+        let figure = self.stderr.lines().find_map(|line| line.strip_prefix("steady-ns "));
+        Ok(figure.ok_or("the program reported no time")?.parse()?)
+    }
+}
+
+impl<'a> Bench<'a> {
+    /// Compiles the Java files in a folder of the project.
+    fn compile(jdk: &'a Jdk, sources: &str) -> Result<Self> {
+        let folder = target()?.join(sources);
+        let sources = fs::read_dir(root().join(sources))?.flatten().map(|entry| entry.path());
+        let sources = sources.filter(|path| path.extension() == Some("java".as_ref()));
+        run(Command::new(jdk.tool("javac")).arg("-d").arg(&folder).args(sources))?;
+        Ok(Self { jdk, folder })
+    }
+
+    /// Leaves a cache that knows only the JDK, as HotSpot's own archive does.
+    fn reset_cache(&self, vm: &Path) -> Result {
         let cache = self.folder.join("cache");
         if cache.exists() {
             fs::remove_dir_all(cache)?;
         }
-        // This leaves a cache that knows the JDK, as HotSpot's own archive does.
-        self.run(vm, &["-version"])?;
+        self.run(vm, &["-version"]).map(drop)
+    }
+
+    /// The program's output, and a figure for each of [`MEASURES`] that applies.
+    fn measure(&self, vm: &Path, arguments: &[&str]) -> Result<(String, Vec<f64>)> {
+        self.reset_cache(vm)?;
         let Run { stdout: output, milliseconds: first, .. } = self.run(vm, arguments)?;
         (1..WARM_UP_RUNS).try_for_each(|_| self.run(vm, arguments).map(drop))?;
         let runs = (0..WHOLE_RUNS).map(|_| self.run(vm, arguments)).collect::<Result<Vec<_>>>()?;
@@ -99,9 +123,7 @@ impl Bench<'_> {
         };
         let mut figures = vec![first, median(|run| run.milliseconds), median(|run| run.mebibytes)];
         if arguments[0] == "Drive" {
-            let report = self.run(vm, &[arguments, &[STEADY_SECONDS]].concat())?.stderr;
-            let nanoseconds = report.lines().find_map(|line| line.strip_prefix("steady-ns "));
-            figures.push(nanoseconds.ok_or("Drive reported no time")?.parse::<f64>()? / 1e6);
+            figures.push(self.run(vm, &[arguments, &[STEADY_SECONDS]].concat())?.steady_nanoseconds()? / 1e6);
         }
         Ok((output, figures))
     }
