@@ -3,8 +3,8 @@
 mod support;
 
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use support::IJEN;
@@ -100,7 +100,11 @@ impl Project {
     }
 
     fn command(&self, options: &[&str]) -> Command {
-        let mut command = support::command(IJEN);
+        self.command_of(IJEN.as_ref(), options)
+    }
+
+    fn command_of(&self, executable: &Path, options: &[&str]) -> Command {
+        let mut command = support::command(executable);
         command.current_dir(&self.folder).env("IJEN_CACHE", "on").env("IJEN_CACHE_DIR", self.path("cache"));
         command.env("WORD", "tamarind-4417").args(["-cp", "classes"]).args(options).args([self.main, "quince-9921"]);
         command
@@ -193,6 +197,103 @@ fn a_jar_may_change_behind_its_size_and_time() {
     pack();
     assert_ne!(project.run(&options), before);
     project.check(&options);
+}
+
+/// Overwrites part of a file, and keeps its time. `find` gives the position.
+fn patch(path: &Path, find: impl Fn(&[u8]) -> Option<usize>, replacement: &[u8]) {
+    let (position, status) = (find(&fs::read(path).unwrap()).unwrap(), fs::metadata(path).unwrap());
+    let file = File::options().write(true).open(path).unwrap();
+    file.write_all_at(replacement, position as u64).unwrap();
+    file.set_modified(status.modified().unwrap()).unwrap();
+}
+
+#[test]
+fn the_jdk_may_change_behind_its_size_and_time() {
+    let main = "public class Main {
+        static String step() { return java.util.Optional.empty().toString(); }
+        public static void main(String[] args) { for (int n = 0; n < 30_000; n++) step(); System.out.println(step()); }
+    }";
+    let project = Project::of(&[("Main", main)], "Main", "Main::step", &[]);
+    let (home, modules) = (&support::JDK.home, project.path("jdk/lib/modules"));
+    fs::create_dir_all(project.path("jdk/lib")).unwrap();
+    let libraries =
+        fs::read_dir(home.join("lib")).unwrap().map(|entry| Path::new("lib").join(entry.unwrap().file_name()));
+    for name in libraries.filter(|name| !name.ends_with("modules")).chain(["release".into()]) {
+        symlink(home.join(&name), project.path("jdk").join(name)).unwrap();
+    }
+    fs::write(&modules, fs::read(home.join("lib/modules")).unwrap()).unwrap();
+    (0..2).for_each(|_| assert_eq!(project.run(&["--jdk", "jdk"]), "Optional.empty\n[exit status: 0]"));
+    patch(&modules, |bytes| memchr::memmem::find(bytes, b"\x00\x0eOptional.empty"), b"\x00\x0eOPT");
+    assert_eq!(project.run(&["--jdk", "jdk"]), "OPTional.empty\n[exit status: 0]");
+}
+
+#[test]
+fn code_is_not_for_another_build_or_processor() {
+    let project = Project::warmed("Main", &[]);
+    assert_eq!(project.uses_cached_code(&["-XX:UseAVX=0"]), !is_x86_feature_detected!("avx"));
+    project.check(&["-XX:UseAVX=0", "-Xbatch"]);
+
+    // A file that this process has open for writing could not be run while another test starts a child.
+    let copy = project.path("ijen");
+    assert!(Command::new("cp").arg(IJEN).arg(&copy).status().unwrap().success());
+    let takes_code =
+        || outcome(&mut project.command_of(&copy, &[READ_ONLY, "-XX:+PrintCompilation"])).contains("taken from");
+    assert!(takes_code());
+    let edited = project.path("edited");
+    fs::copy(IJEN, &edited).unwrap();
+    patch(&edited, |bytes| memchr::memmem::find(bytes, b"\x03\0\0\0GNU\0").map(|note| note + 8), b"other id");
+    assert!(Command::new("cp").arg(edited).arg(&copy).status().unwrap().success());
+    assert!(!takes_code());
+    assert_eq!(outcome(&mut project.command_of(&copy, &[])), project.expected(&[]));
+}
+
+#[test]
+fn classes_keep_their_source_signers_and_seal() {
+    let main = r#"package p; public class Main {
+        static int step(int n) { return new Part().size() + n; }
+        public static void main(String[] args) throws Exception {
+            for (int n = 0; n < 30_000; n++) step(n);
+            var source = Part.class.getProtectionDomain().getCodeSource();
+            System.out.println(source.getLocation().getPath().replaceAll(".*/", "") + " " + (Part.class.getSigners() != null) + " " + Part.class.getPackage().isSealed());
+        }
+    }
+    class Part { int size() { return 1; } }"#;
+    let project = Project::of(&[("Main", main)], "p.Main", "Main::step", &[]);
+    let tool = |name, words: &str| support::tool(name, |tool| tool.current_dir(&project.folder).args(words.split(' ')));
+    fs::write(project.path("sealed.txt"), "Sealed: true\n").unwrap();
+    tool("jar", "--create --file=plain.jar -C classes p");
+    tool("jar", "--create --file=signed.jar --manifest=sealed.txt -C classes p");
+    tool("keytool", "-genkeypair -keyalg EC -keystore keys -storepass testing -alias test -dname CN=test");
+    tool("jarsigner", "-keystore keys -storepass testing signed.jar test");
+    for (jar, is_signed) in [("plain.jar", false), ("signed.jar", true), ("signed.jar", true), ("plain.jar", false)] {
+        assert_eq!(project.run(&["-cp", jar]), format!("{jar} {is_signed} {is_signed}\n[exit status: 0]"));
+    }
+    assert!(project.uses_cached_code(&["-cp", "signed.jar"]));
+}
+
+#[test]
+fn a_server_saves_as_it_goes() {
+    let main = r#"public class Main {
+        static int step(int n) { return n * n; }
+        public static void main(String[] args) throws Exception {
+            for (int n = 0; n < 30_000; n++) step(n);
+            while (Boolean.getBoolean("serve")) Thread.sleep(1000);
+        }
+    }"#;
+    let project = Project::of(&[("Main", main)], "Main", "Main::step", &[]);
+    project.run(&["--cache-clear"]);
+    let mut server = Command::new(IJEN);
+    server.current_dir(&project.folder).env("JAVA_HOME", &support::JDK.home);
+    let mut server = server
+        .args(["--cache=on", "--cache-dir=cache", "-Xbatch", "-Dserve=true", "-cp", "classes", "Main"])
+        .spawn()
+        .unwrap();
+    let has_saved = (0..120).any(|_| {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        project.uses_cached_code(&[])
+    });
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert!(has_saved);
 }
 
 #[test]

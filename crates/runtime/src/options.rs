@@ -80,6 +80,8 @@ pub struct Options {
     pub deoptimize_a_lot: bool,
     /// `-XX:+RelaxAccessControlCheck`.
     pub relax_access: bool,
+    /// `-XX:UseAVX`.
+    pub max_avx: Option<u32>,
     pub print_compilation: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,

@@ -123,6 +123,8 @@ fn position(method: &Method) -> Option<usize> {
     (method.class().loader().is_bootstrap() && is_usable).then(|| TABLE.iter().position(is_same))?
 }
 
+pub use ciphers::has_instructions as has_cipher_instructions;
+
 pub fn find(method: &Method) -> Option<&'static Leaf> {
     position(method).map(|position| &TABLE[position])
 }

@@ -53,3 +53,10 @@ pub fn null_check_target(code: &Code, pc: usize) -> Option<usize> {
     let position = code.null_checks.binary_search_by_key(&(pc - code.start), |check| check.0 as usize).ok()?;
     Some(code.start + code.null_checks[position].1 as usize)
 }
+
+/// The optional instructions that the processor has and the command line allows.
+pub fn features() -> ijen_jit::Features {
+    let (all, level) =
+        (ijen_jit::Features::of_this_processor(), ijen_runtime::vm().options.max_avx.unwrap_or(u32::MAX));
+    ijen_jit::Features { avx: all.avx && level >= 1, fma: all.fma && level >= 1, avx2: all.avx2 && level >= 2, ..all }
+}

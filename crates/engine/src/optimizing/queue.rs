@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ijen_classfile::mutf8;
-use ijen_jit::{Bailout, CompiledCode, Features, Request};
+use ijen_jit::{Bailout, CompiledCode, Request};
 use ijen_runtime::{Env, Method, Thread, vm};
 use parking_lot::{Condvar, Mutex};
 
@@ -165,7 +165,7 @@ fn compile_next(thread: &'static Thread, take: fn() -> Option<Task>, is_for_now:
     };
     // SAFETY: this is the current thread, and it is not running.
     let Some((task, oracle)) = (unsafe { thread.run(begin) }) else { return false };
-    let features = Features::of_this_processor();
+    let features = super::features();
     let (request, start) =
         (Request { method: oracle.method_id(task.method), osr_bci: task.osr_bci, features }, Instant::now());
     let compiled = ijen_jit::compile(&oracle, &request);

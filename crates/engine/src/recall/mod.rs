@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use hashbrown::{HashMap, HashSet};
 use ijen_cache::{Cache, Entry, Name, Pack, hash_with};
-use ijen_jit::Features;
 use ijen_runtime::classes::ClassKey;
 use ijen_runtime::execution::{Deflated, Outcome};
 use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
@@ -17,7 +16,7 @@ pub use saving::{finish, save_if_due};
 
 use crate::optimizing::{self, Refusal, Task};
 use crate::profile::StoredProfile;
-use crate::tiering;
+use crate::{leaves, tiering};
 
 /// Code that has been refused this often is as good as absent.
 const MAX_ATTEMPTS: u32 = 12;
@@ -91,7 +90,8 @@ pub fn open(env: &Env<'_>, cache: Cache, program: u64) {
     if !is_ordinary {
         return;
     }
-    let name = Name("code", hash_with(format!("{:?}", Features::of_this_processor()).as_bytes(), program));
+    let processor = format!("{:?}", (optimizing::features(), leaves::has_cipher_instructions()));
+    let name = Name("code", hash_with(processor.as_bytes(), program));
     let pack = RwLock::new(Pack::open(&cache, name));
     let store = STORE.get_or_init(|| Store {
         cache,

@@ -279,6 +279,7 @@ impl Reader<'_, '_> {
             }
             ("ShowHiddenFrames", Value::Boolean(is_on)) => self.launch.traces.shows_hidden_frames = is_on,
             ("ShowCodeDetailsInExceptionMessages", Value::Boolean(is_on)) => self.launch.traces.explains_nulls = is_on,
+            ("UseAVX", Value::Integer(level)) => self.options.max_avx = level.try_into().ok(),
             ("ActiveProcessorCount", Value::Integer(count)) => {
                 self.launch.processor_count = count.try_into().ok().filter(|&count| count > 0);
             }
