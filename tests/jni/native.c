@@ -148,9 +148,24 @@ void Java_Native_register(JNIEnv *env, jclass class, jboolean is_bound) {
 
 static volatile jboolean is_stuck;
 
-void Java_Stuck_hold(JNIEnv *env, jclass class, jintArray values) {
-    J(GetPrimitiveArrayCritical, values, NULL);
+void stick(void) {
     for (is_stuck = JNI_TRUE;;) pause();
 }
 
 jboolean Java_Stuck_isStuck(JNIEnv *env, jclass class) { return is_stuck; }
+
+static volatile jboolean is_counting;
+
+jint Java_Pinned_count(JNIEnv *env, jclass class, jintArray values) {
+    jint *elements = J(GetPrimitiveArrayCritical, values, NULL), times = 0;
+    for (is_counting = JNI_TRUE; is_counting; times++, usleep(100)) {
+        for (int index = 0; index < 5; index++) elements[index]++;
+    }
+    /* A copy would be thrown away. */
+    J(ReleasePrimitiveArrayCritical, values, elements, JNI_ABORT);
+    return times;
+}
+
+jboolean Java_Pinned_isCounting(JNIEnv *env, jclass class) { return is_counting; }
+
+void Java_Pinned_release(JNIEnv *env, jclass class) { is_counting = JNI_FALSE; }

@@ -23,6 +23,10 @@ Each command installs JDK 25 if there is none.
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
     bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
+    bench server [SECONDS]
+                       measure Tomcat under load with much live data, on Ijen and on G1
+    bench soak [MINUTES]
+                       keep that server under load on Ijen, and report each minute
     bench breadth [PREFIX...]
                        likewise, the cost of one operation of each kind: reflection, exceptions, JNI, monitors...
     scaling            check that loading is linear, and that dropped class loaders leave no memory behind

@@ -83,8 +83,8 @@ impl Executor for Engine {
         optimizing::discard_hoisted_reads(env, world, is_affected);
     }
 
-    fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        optimizing::visit_code_constants(world, is_full, visit);
+    fn visit_code_constants(&self, world: &World, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        optimizing::visit_code_constants(world, includes_old, visit);
     }
 
     fn visit_weak_code_constants(&self, world: &World, visit: &mut dyn FnMut(&mut ObjRef)) {
@@ -97,7 +97,7 @@ impl Executor for Engine {
         recall::forget_unloaded(classes);
     }
 
-    fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool) {
-        optimizing::after_collection(env, world, was_full);
+    fn after_collection(&self, env: &Env<'_>, world: &World, has_changed_old: bool) {
+        optimizing::after_collection(env, world, has_changed_old);
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
 use ijen_abi::records::ShapeKind;
-use ijen_heap::Config;
+use ijen_heap::{Config, Pause};
 use mock::{MIB, Random, Vm, addresses, define, element, load, set_word, shape, word};
 
 const LEFT: u32 = 4;
@@ -82,10 +82,10 @@ fn main() {
         _ => return eprintln!("usage: throughput trees|map|stress"),
     }
     println!("total {:.2?}", start.elapsed());
-    for (name, is_full) in [("young", false), ("full", true)] {
-        let pauses: Vec<_> = vm.pauses.iter().filter(|pause| pause.0 == is_full).map(|pause| pause.1).collect();
+    for kind in [Pause::Young, Pause::Mixed, Pause::Marked, Pause::Full] {
+        let pauses: Vec<_> = vm.pauses.iter().filter(|pause| pause.0 == kind).map(|pause| pause.1).collect();
         let (sum, longest) = (pauses.iter().sum::<Duration>(), pauses.iter().copied().max().unwrap_or_default());
-        println!("{name}: {} collections, {sum:.2?}, longest {longest:.2?}", pauses.len());
+        println!("{kind:?}: {} collections, {sum:.2?}, longest {longest:.2?}", pauses.len());
     }
     println!("helped: {}", vm.helped_collections);
     let status = std::fs::read_to_string("/proc/self/status").unwrap();

@@ -195,6 +195,6 @@ impl Board {
 }
 
 /// Of the calling thread.
-fn processor_time() -> Duration {
+pub fn processor_time() -> Duration {
     read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
 }

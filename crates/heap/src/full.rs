@@ -2,16 +2,18 @@
 
 use std::mem::take;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use ijen_abi::ObjRef;
 
 use crate::Roots;
 use crate::compact::{Group, Plan};
 use crate::crew::Crew;
-use crate::mark::{self, LiveBytes};
+use crate::mark::{LiveBytes, Marks, Stint};
 use crate::object::Object;
+use crate::old::OldSpace;
 use crate::spaces::{NO_EDEN, Spaces};
-use crate::tables::{REGION, space};
+use crate::tables::{REGION, region_of, space};
 
 /// A region with this much live in it is not worth moving, unless memory is short.
 const DENSE: usize = REGION / 8 * 7;
@@ -28,23 +30,29 @@ pub fn collect(
     roots: &mut impl Roots,
 ) -> Vec<ObjRef> {
     let tables = spaces.pool.tables;
-    let mut regions = take(&mut spaces.old);
+    spaces.old.evacuation.cancel(tables);
+    let mut regions = take(&mut spaces.old).regions;
     regions.append(&mut spaces.young);
     regions.sort_unstable();
     spaces.eden = NO_EDEN;
-    spaces.promotion.clear();
     spaces.remembered.clear();
 
     let base = spaces.pool.range.start;
     let used = base..regions.last().map_or(base, |last| last + REGION);
-    let (live, mut pending) = mark::mark(tables, crew, used, clears_soft, roots);
+    let mut marks = Marks::new(used, clears_soft);
+    let stint = Stint { traces_young: true, budget: usize::MAX, stop: &AtomicBool::new(false) };
+    marks.trace::<true>(tables, crew, stint, |marker| roots.visit_strong(true, &mut |slot| marker.reach_root(*slot)));
+    let (mut pending, live) = (marks.settle_references::<true>(tables, crew), marks.live);
 
     spaces.large.sweep_all(&mut spaces.pool);
     spaces.immobile.sweep(&mut spaces.pool);
     for region in regions.extract_if(.., |region| live.of(*region) == 0) {
         spaces.pool.free_region(region, REGION);
     }
-    let Choice { moving, staying, is_tight } = choose_moving(spaces, regions, &live, needed_bytes);
+    let pins: Vec<_> = roots.pinned().iter().map(|object| region_of(object.address())).collect();
+    let pinned: Vec<_> = regions.extract_if(.., |region| pins.contains(region)).collect();
+    let Choice { moving, mut staying, is_tight } = choose_moving(spaces, regions, &live, needed_bytes);
+    staying.extend(pinned);
     for &region in moving.iter().chain(&staying) {
         tables.set_space(region, space::OLD);
     }
@@ -64,15 +72,16 @@ pub fn collect(
         *slot = if slot.is_null() || !tables.is_marked(*slot) { ObjRef::NULL } else { plan.forward(*slot) }
     });
 
-    spaces.old = staying;
+    let mut last_tails = Vec::new();
     for Group { regions, tails } in groups {
         let (filled, emptied) = regions.split_at(tails.len());
         emptied.iter().for_each(|&region| spaces.pool.free_region(region, REGION));
-        tails.iter().for_each(|tail| spaces.pool.poison(tail.clone()));
-        spaces.promotion.extend(tails.last().cloned());
-        spaces.old.extend(filled);
+        tails.iter().for_each(|tail| spaces.pool.poisoner().poison(tail.clone()));
+        last_tails.extend(tails.last().cloned());
+        staying.extend(filled);
     }
-    tables.clear_marks(spaces.image.start..spaces.pool.range.end);
+    spaces.old = OldSpace::compacted(staying, last_tails);
+    spaces.clear_marks();
     pending
 }
 

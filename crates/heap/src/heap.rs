@@ -11,7 +11,7 @@ use ijen_abi::records::ThreadRecord;
 use parking_lot::Mutex;
 
 use crate::buffer::Buffer;
-use crate::crew::Crew;
+use crate::collector::Turns;
 use crate::image::ImageSpace;
 use crate::memory::{HUGE_PAGE, KIB, MIB, Mapping, PAGE, ReserveError};
 use crate::object::{OLD, Object, hash_offset, shape_of};
@@ -19,7 +19,7 @@ use crate::policy::Policy;
 use crate::pool::Pool;
 use crate::spaces::{NO_EDEN, Spaces};
 use crate::tables::{Tables, space};
-use crate::{Collection, Config, Outcome, Roots, Usage, full, young};
+use crate::{Config, Usage};
 
 const LEAST_MAX: usize = 2 * MIB;
 /// A buffer with more than this left is kept when an object does not fit in it.
@@ -30,17 +30,18 @@ pub struct Heap {
     pub(crate) state: Mutex<State>,
     /// The image that is being made.
     pub(crate) image: Option<ImageSpace>,
-    stress: u32,
-    collections: AtomicU64,
+    /// Locked before `state`.
+    pub(crate) turns: Turns,
+    pub(crate) stress: u32,
+    pub(crate) collections: AtomicU64,
     _mappings: (Mapping, [Mapping; 2]),
 }
 
 pub(crate) struct State {
     pub spaces: Spaces,
-    policy: Policy,
-    crew: Crew,
+    pub policy: Policy,
     /// When the nursery ran out. Stopping the threads is part of what a collection costs.
-    due_since: Option<Instant>,
+    pub due_since: Option<Instant>,
     /// Under stress: the allocations since one was refused, and the threads that have yet to try again.
     allocations: u32,
     refused_threads: Vec<usize>,
@@ -78,14 +79,8 @@ impl Heap {
         Ok(Self {
             image: None,
             tables,
-            state: Mutex::new(State {
-                spaces,
-                policy,
-                crew: Crew::new(config.processors),
-                due_since: None,
-                allocations: 0,
-                refused_threads: Vec::new(),
-            }),
+            state: Mutex::new(State { spaces, policy, due_since: None, allocations: 0, refused_threads: Vec::new() }),
+            turns: Turns::new(config),
             stress: config.stress,
             collections: AtomicU64::new(0),
             _mappings: (objects, table_mappings),
@@ -214,50 +209,6 @@ impl Heap {
         self.tables.is_young(object)
     }
 
-    /// Collects, aiming to leave room for an allocation of `needed_bytes`.
-    ///
-    /// # Safety
-    /// Every other thread is stopped and all are retired. Every object is initialised, every store has had its barrier,
-    /// and `roots` holds every reference that will be used again. `roots` calls nothing that allocates or locks the heap.
-    pub unsafe fn collect(&self, kind: Collection, needed_bytes: usize, roots: &mut impl Roots) -> Outcome {
-        let mut state = self.state.lock();
-        let State { spaces, policy, crew, due_since, .. } = &mut *state;
-        let due_since = due_since.take();
-        let is_stressed_every = |period| self.stress != 0 && self.collections().is_multiple_of(period);
-        spaces.large.admit_born_old();
-        let large_demand = spaces.large.new_bytes;
-        let mut outcome = Outcome { was_full: true, was_helped: false, pending_references: Vec::new() };
-        if kind == Collection::Young && !policy.is_full_due(spaces) {
-            let start = due_since.unwrap_or_else(Instant::now);
-            // Waking a thread takes far longer than most collections under stress.
-            crew.is_eager = is_stressed_every((251 / u64::from(self.stress.max(1))) | 1);
-            let (pending, survival) = young::collect(spaces, crew, policy.tenuring(spaces), roots);
-            policy.after_young(survival, start.elapsed());
-            outcome.pending_references = pending;
-            outcome.was_full = !has_room(&mut spaces.pool, needed_bytes);
-        }
-        if outcome.was_full {
-            let start = Instant::now();
-            let clears_soft = kind == Collection::Full { clear_soft: true } || policy.should_clear_soft();
-            let mut roots = WithPending { roots, pending: &mut outcome.pending_references };
-            crew.is_eager = is_stressed_every(3);
-            let mut pending = full::collect(spaces, crew, clears_soft, needed_bytes, &mut roots);
-            outcome.pending_references.append(&mut pending);
-            policy.after_full(spaces, start.elapsed());
-        }
-        spaces.young_limit = policy.young_limit(spaces);
-        if kind == Collection::Young {
-            let page_reserve = policy.nursery.bytes() / 2 + large_demand + needed_bytes.min(spaces.pool.max);
-            spaces.pool.trim(policy.region_reserve(spaces), page_reserve);
-        } else {
-            // A collection that was asked for is a sign that memory is wanted back.
-            spaces.pool.trim(policy.nursery.bytes(), 0);
-        }
-        outcome.was_helped = crew.take_was_helped();
-        self.collections.fetch_add(1, Relaxed);
-        outcome
-    }
-
     /// Whether the maximum leaves room for an allocation. If so just after a collection, and the allocation then fails,
     /// other threads were quicker and the heap is not exhausted.
     pub fn has_room(&self, bytes: usize) -> bool {
@@ -270,6 +221,12 @@ impl Heap {
         policy.shrink_nursery();
         spaces.young_limit = policy.young_limit(spaces).min(spaces.young_limit);
         spaces.pool.trim(0, 0);
+    }
+
+    /// Whether a full collection would now be short, or would free much more than marking has.
+    pub fn would_compacting_pay(&self) -> bool {
+        let State { spaces, policy, .. } = &*self.state.lock();
+        !policy.prefers_background(spaces) || spaces.old.unoccupied() > 32 * MIB
     }
 
     pub fn usage(&self) -> Usage {
@@ -298,26 +255,9 @@ impl State {
     }
 }
 
-fn has_room(pool: &mut Pool, bytes: usize) -> bool {
+pub(crate) fn has_room(pool: &mut Pool, bytes: usize) -> bool {
     if bytes <= MAX_INLINE_ALLOCATION {
         return pool.has_region();
     }
     bytes.checked_next_multiple_of(PAGE).is_some_and(|bytes| pool.has_pages(bytes))
-}
-
-/// The roots, and the references that a young collection found just before a full one.
-struct WithPending<'a, R> {
-    roots: &'a mut R,
-    pending: &'a mut [ObjRef],
-}
-
-impl<R: Roots> Roots for WithPending<'_, R> {
-    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        self.roots.visit_strong(is_full, visit);
-        self.pending.iter_mut().for_each(visit);
-    }
-
-    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        self.roots.visit_weak(is_full, visit);
-    }
 }

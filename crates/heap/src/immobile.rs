@@ -63,7 +63,7 @@ impl ImmobileSpace {
             self.holes.push(free..chunk.end);
             true
         });
-        self.holes.iter().for_each(|hole| pool.poison(hole.clone()));
+        self.holes.iter().for_each(|hole| pool.poisoner().poison(hole.clone()));
         self.holes.sort_unstable_by_key(Range::len);
     }
 }

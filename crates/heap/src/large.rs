@@ -72,6 +72,10 @@ impl LargeSpace {
         self.young.iter().chain(&self.old).chain(&self.born_old).map(|run| run.object)
     }
 
+    pub fn young_objects(&self) -> impl Iterator<Item = Object> {
+        self.young.iter().map(|run| run.object)
+    }
+
     /// Ends a young collection, which has set `MOVED` in the survivors.
     pub fn sweep_young(&mut self, pool: &mut Pool) {
         for run in self.take_young(pool) {
@@ -93,12 +97,9 @@ impl LargeSpace {
 
     /// Frees what is not marked. The rest is old, and refers to nothing young.
     pub fn sweep_all(&mut self, pool: &mut Pool) {
-        for cards in self.carded.drain(..) {
-            cards.take_dirty(0..usize::MAX, |_| ());
-        }
-        let mut runs = std::mem::take(&mut self.old);
-        runs.append(&mut self.take_young(pool));
-        for run in runs {
+        self.sweep_old(pool);
+        self.carded.iter().for_each(|cards| cards.clean());
+        for run in self.take_young(pool) {
             if pool.tables.is_marked(run.object.reference()) {
                 debug_assert_eq!(run.object.header() & OLD, OLD);
                 self.add_old(run);
@@ -106,6 +107,13 @@ impl LargeSpace {
                 run.free(pool);
             }
         }
+    }
+
+    /// Frees the old objects that are not marked.
+    pub fn sweep_old(&mut self, pool: &mut Pool) {
+        let tables = pool.tables;
+        self.carded.extract_if(.., |cards| !tables.is_marked(cards.0.reference())).for_each(Cards::clean);
+        self.old.extract_if(.., |run| !tables.is_marked(run.object.reference())).for_each(|run| run.free(pool));
     }
 
     fn take_young(&mut self, pool: &Pool) -> Vec<Run> {

@@ -4,11 +4,15 @@
 
 mod barrier;
 mod buffer;
+mod collector;
 mod compact;
 mod crew;
+mod cycle;
+mod evacuation;
 mod extents;
 mod full;
 mod heap;
+mod holes;
 mod image;
 mod immobile;
 mod large;
@@ -16,6 +20,7 @@ mod mark;
 mod memory;
 mod nursery;
 mod object;
+mod old;
 mod policy;
 mod pool;
 mod processors;
@@ -48,18 +53,58 @@ pub struct Config {
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Collection {
-    /// Becomes a full collection if the old space is due for one, or if that is the only way to make room.
+    /// Collects the old space too if that is due, and becomes a full collection if nothing else makes room.
     Young,
+    /// A full collection while the old space is small. Otherwise it has marking start, and returns before that ends.
+    Old,
+    /// The pause that an [`Errand`] asks for.
+    Background,
     Full {
         clear_soft: bool,
     },
 }
 
+/// What a pause has done.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Pause {
+    /// It has freed and moved nothing.
+    Marking,
+    Young,
+    /// A young collection that has emptied some old regions too.
+    Mixed,
+    /// It has ended background marking, perhaps after a young collection.
+    Marked,
+    Full,
+}
+
+impl Pause {
+    /// Whether old objects may have moved or died.
+    pub fn has_changed_old(self) -> bool {
+        self >= Self::Mixed
+    }
+
+    pub fn has_marked_all(self) -> bool {
+        self >= Self::Marked
+    }
+}
+
+/// What the background needs before it can go on.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Errand {
+    /// Its work is done.
+    None,
+    Pause,
+    /// Any young collection will do instead.
+    PauseAtLeisure,
+}
+
 #[derive(Debug)]
 pub struct Outcome {
-    pub was_full: bool,
+    pub pause: Pause,
     /// Whether any other thread took part.
     pub was_helped: bool,
+    /// Whether [`Heap::work_in_background`] should be called. If it is not, later pauses do that work.
+    pub has_background_work: bool,
     /// The `Reference` objects to enqueue, at their final addresses.
     pub pending_references: Vec<ObjRef>,
 }
@@ -75,10 +120,13 @@ pub struct Usage {
 /// The references into the heap from outside it.
 ///
 /// A collection may call either method more than once. Each call passes each slot once; a slot may hold null. Unless
-/// `is_full`, slots that hold old objects may be left out.
+/// `includes_old`, slots that hold old objects may be left out.
 pub trait Roots {
-    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+    fn visit_strong(&mut self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef));
 
     /// `visit` updates a survivor's slot and nulls a dead object's. Objects awaiting finalization are survivors.
-    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+    fn visit_weak(&mut self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef));
+
+    /// The primitive arrays that must not move. Each is a strong root too, and its elements may be in use throughout.
+    fn pinned(&mut self) -> Vec<ObjRef>;
 }

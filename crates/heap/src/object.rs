@@ -1,7 +1,7 @@
 //! Reading and writing objects: their headers, sizes and reference slots.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use ijen_abi::ObjRef;
 use ijen_abi::object::{ALIGNMENT, ARRAY_ELEMENTS, ARRAY_LENGTH, CARDED_ARRAY_LENGTH, REFERENT, header, mirror};
@@ -27,7 +27,7 @@ const REFERENCE_NEXT: usize = 12;
 pub unsafe fn object_size(object: ObjRef) -> usize {
     // SAFETY: the caller's promise.
     let object = unsafe { Object::at(object) };
-    aligned(object.end(shape_of(object.shared_header().load(std::sync::atomic::Ordering::Relaxed))))
+    aligned(object.end(shape_of(object.shared_header().load(Ordering::Relaxed))))
 }
 
 #[inline(always)]
@@ -99,6 +99,13 @@ impl Slot {
     #[inline(always)]
     pub fn get(self) -> ObjRef {
         ObjRef(self.word())
+    }
+
+    /// As [`Self::get`], while the program may be storing into it.
+    #[inline(always)]
+    pub fn load(self) -> ObjRef {
+        // SAFETY: the slot lies in an object.
+        ObjRef(unsafe { AtomicU32::from_ptr(self.0 as *mut u32) }.load(Ordering::Acquire))
     }
 
     #[inline(always)]
@@ -199,8 +206,9 @@ impl Object {
     /// The bytes that the object takes where it is now.
     #[inline(always)]
     pub fn footprint(self) -> usize {
-        let end = self.end(self.shape());
-        if self.header() & header::HASH_STORED == 0 { aligned(end) } else { size_with_hash(end) }
+        let bits = self.shared_header().load(Ordering::Relaxed);
+        let end = self.end(shape_of(bits));
+        if bits & header::HASH_STORED == 0 { aligned(end) } else { size_with_hash(end) }
     }
 
     #[inline(always)]

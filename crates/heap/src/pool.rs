@@ -20,6 +20,20 @@ const LEAST_MAX_FOR_HUGE_PAGES: usize = 64 * MIB;
 /// Under stress, freed regions rest in a queue this long, so that stale references keep finding poison.
 const QUARANTINE: usize = 4;
 
+#[derive(Clone, Copy)]
+pub struct Poisoner(bool);
+
+impl Poisoner {
+    /// Under stress, overwrites memory that no longer holds objects.
+    #[inline]
+    pub fn poison(self, range: Range<usize>) {
+        if self.0 {
+            // SAFETY: the caller has freed the range.
+            unsafe { memory::poison(range) };
+        }
+    }
+}
+
 pub struct Pool {
     pub tables: Tables,
     pub range: Range<usize>,
@@ -126,7 +140,7 @@ impl Pool {
     /// Frees a region of which only the first `used` bytes were written.
     pub fn free_region(&mut self, start: usize, used: usize) {
         self.tables.set_space(start, space::OTHER);
-        self.poison(start..start + used);
+        self.poisoner().poison(start..start + used);
         self.warm_regions.push_back(start);
         self.taken -= REGION;
     }
@@ -152,7 +166,7 @@ impl Pool {
 
     pub fn free_pages(&mut self, range: Range<usize>) {
         self.taken -= range.len();
-        self.poison(range.clone());
+        self.poisoner().poison(range.clone());
         self.warm_pages.insert(range);
     }
 
@@ -163,12 +177,8 @@ impl Pool {
         self.next_salt = self.next_salt.wrapping_add(2);
     }
 
-    /// Under stress, overwrites memory that no longer holds objects.
-    pub fn poison(&self, range: Range<usize>) {
-        if self.is_stressed {
-            // SAFETY: the caller has freed the range.
-            unsafe { memory::poison(range) };
-        }
+    pub fn poisoner(&self) -> Poisoner {
+        Poisoner(self.is_stressed)
     }
 
     fn hand_out(&mut self, block: Block) -> Block {
@@ -211,6 +221,15 @@ impl Pool {
         if let Some(last) = self.cold_regions.take_ending_at(self.gap.start) {
             self.gap.start = last.start;
         }
+    }
+
+    /// As [`Self::trim`], but by `step` bytes of each kind at most. Returns whether there was any to return.
+    pub fn trim_by(&mut self, step: usize, region_bytes: usize, page_bytes: usize) -> bool {
+        let before = self.committed();
+        let [regions, pages] =
+            [self.warm_regions.len() * REGION, self.warm_pages.bytes()].map(|it| it.saturating_sub(step));
+        self.trim(regions.max(region_bytes), pages.max(page_bytes));
+        self.committed() < before
     }
 
     fn trim_pages(&mut self, kept: usize) {

@@ -7,7 +7,7 @@ use ijen_abi::records::ShapeKind;
 
 use crate::object::Object;
 
-/// The live references whose referents have not been traced.
+/// The live references whose referents have not been traced. Background marking may list one twice.
 #[derive(Default)]
 pub struct Discovered {
     pub clears_soft: bool,
@@ -18,6 +18,16 @@ pub struct Discovered {
 }
 
 impl Discovered {
+    pub fn new(clears_soft: bool) -> Self {
+        Self { clears_soft, ..Self::default() }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(Object) -> bool) {
+        for list in [&mut self.weak, &mut self.finals, &mut self.phantom] {
+            list.retain(|&reference| is_kept(reference));
+        }
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.weak.extend(other.weak);
         self.finals.extend(other.finals);
@@ -29,7 +39,7 @@ impl Discovered {
         let list = match kind {
             ShapeKind::SoftReference if self.clears_soft => &mut self.weak,
             ShapeKind::WeakReference => &mut self.weak,
-            ShapeKind::FinalReference if reference.next_reference().get().is_null() => &mut self.finals,
+            ShapeKind::FinalReference if reference.next_reference().load().is_null() => &mut self.finals,
             ShapeKind::PhantomReference => &mut self.phantom,
             _ => return false,
         };
@@ -61,7 +71,7 @@ pub fn process(tracer: &mut impl Tracer) -> Vec<ObjRef> {
         }
         // All are judged before any is revived: finalizable objects that reach each other are finalized together.
         for reference in &finals {
-            if !tracer.has_reached(reference.referent().get()) {
+            if !tracer.has_reached(reference.referent().get()) && reference.next_reference().get().is_null() {
                 reference.next_reference().set(reference.reference());
                 pending.push(reference.reference());
             }

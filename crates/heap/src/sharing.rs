@@ -32,6 +32,18 @@ impl<Item: Copy, Chore: Copy> Work<Item, Chore> {
         Self { stack: Vec::new(), chores: Vec::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.stack.is_empty() && self.chores.is_empty()
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        if self.stack.len() < other.stack.len() {
+            std::mem::swap(&mut self.stack, &mut other.stack);
+        }
+        self.stack.append(&mut other.stack);
+        self.chores.append(&mut other.chores);
+    }
+
     pub fn add_chore(&mut self, chore: Chore, units: usize) {
         if units > 0 {
             self.chores.push((chore, 0..units));
@@ -192,7 +204,7 @@ impl<'a, Item: Copy, Chore: Copy> Worker<'a, Item, Chore> {
 
     /// Once its own work is done, waits for more. Returns false when no worker has any, and is not called again.
     pub fn find_work(&mut self) -> bool {
-        debug_assert!(self.work.stack.is_empty() && self.work.chores.is_empty());
+        debug_assert!(self.work.is_empty());
         let found = self.exchange.take(self.is_busy);
         self.is_busy = found.is_some();
         if let Some(mut work) = found {

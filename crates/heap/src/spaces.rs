@@ -6,6 +6,7 @@ use crate::immobile::ImmobileSpace;
 use crate::large::LargeSpace;
 use crate::memory::Block;
 use crate::object::Object;
+use crate::old::OldSpace;
 use crate::pool::Pool;
 use crate::tables::{REGION, space};
 
@@ -17,9 +18,7 @@ pub struct Spaces {
     pub young_limit: usize,
     /// What is left of the last young region.
     pub eden: Block,
-    pub old: Vec<usize>,
-    /// What is left of the old regions that promotion is filling.
-    pub promotion: Vec<Range<usize>>,
+    pub old: OldSpace,
     pub large: LargeSpace,
     pub immobile: ImmobileSpace,
     /// Where the objects of a boot image are, if there are any.
@@ -37,8 +36,7 @@ impl Spaces {
             young: Vec::new(),
             young_limit: 0,
             eden: NO_EDEN,
-            old: Vec::new(),
-            promotion: Vec::new(),
+            old: OldSpace::default(),
             large: LargeSpace::default(),
             immobile: ImmobileSpace::default(),
             image: 0..0,
@@ -47,7 +45,7 @@ impl Spaces {
     }
 
     pub fn used(&self) -> usize {
-        self.pool.taken() - self.eden.range.len() - self.promotion.iter().map(Range::len).sum::<usize>()
+        self.pool.taken() - self.eden.range.len() - self.old.unoccupied()
     }
 
     pub fn young_region_bytes(&self) -> usize {
@@ -55,7 +53,11 @@ impl Spaces {
     }
 
     pub fn old_bytes(&self) -> usize {
-        self.pool.taken() - self.young_region_bytes() - self.large.young_bytes
+        self.pool.taken() - self.young_region_bytes() - self.large.young_bytes - self.old.unoccupied()
+    }
+
+    pub fn clear_marks(&self) {
+        self.pool.tables.clear_marks(self.image.start..self.pool.range.end);
     }
 
     /// Takes `wanted` bytes of the nursery, or as few as `least` at the end of a region.
@@ -86,10 +88,10 @@ impl Spaces {
         self.pool.headroom() >= self.young_region_bytes() && self.pool.free_regions() >= self.most_regions_for_copies()
     }
 
-    /// How many helpers a young collection has room for. Each may leave two regions almost empty.
-    pub fn room_for_helpers(&self) -> usize {
+    /// How many regions of old objects could be copied along with it.
+    pub fn regions_to_spare(&self) -> usize {
         let spare = (self.pool.headroom() - self.young_region_bytes()) / REGION;
-        (spare / 8).min((self.pool.free_regions() - self.most_regions_for_copies()) / 2)
+        spare.min((self.pool.free_regions() - self.most_regions_for_copies()) * 2 / 5)
     }
 
     fn most_regions_for_copies(&self) -> usize {

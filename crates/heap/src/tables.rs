@@ -1,4 +1,4 @@
-//! What is kept beside the heap and found by address: spaces, hash salts, mark bits and cards.
+//! What is kept beside the heap and found by address: spaces, batches, hash salts, mark bits and cards.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -16,17 +16,28 @@ pub const CARD: usize = 1 << CARD_SHIFT;
 /// The stretch of heap that one word of mark bits covers.
 pub const MARK_SPAN: usize = u64::BITS as usize * ALIGNMENT;
 
-/// What a region-sized stretch of the address space holds. A young collection cares about `YOUNG_LARGE` and above.
+/// What a region-sized stretch of the address space holds. A young collection cares about `LEAVING` and above.
 pub mod space {
     /// Nothing, or objects that never move. Null is here too.
     pub const OTHER: u8 = 0;
     pub const OLD: u8 = 1;
+    /// Old and in a batch to be evacuated, while marking goes on.
+    pub const SPARSE: u8 = 2;
     /// Being filled by the young collection in progress.
-    pub const SURVIVOR: u8 = 2;
+    pub const SURVIVOR: u8 = 3;
+    /// What `SPARSE` becomes when marking ends.
+    pub const LEAVING: u8 = 4;
     /// Objects that never move, some of which may be young.
-    pub const YOUNG_LARGE: u8 = 3;
-    pub const YOUNG: u8 = 4;
+    pub const YOUNG_LARGE: u8 = 5;
+    pub const YOUNG: u8 = 6;
+
+    pub const fn is_region(space: u8) -> bool {
+        !matches!(space, OTHER | YOUNG_LARGE)
+    }
 }
+
+/// The length of the table of spaces. That of batches follows it.
+const REGIONS: usize = HEAP.end / REGION;
 
 /// The base address of each table, offset so that it is indexed by absolute address.
 #[derive(Clone, Copy)]
@@ -39,7 +50,7 @@ pub struct Tables {
 impl Tables {
     /// The tables for a heap at `range`, and the mappings that must outlive them.
     pub fn new(range: &Range<usize>) -> Result<(Self, [Mapping; 2]), ReserveError> {
-        let space_bytes = HEAP.end / REGION;
+        let space_bytes = 2 * REGIONS;
         let salt_bytes = (range.len() / PAGE * size_of::<u32>()).next_multiple_of(PAGE);
         let mapping = Mapping::new(None, space_bytes + salt_bytes + range.len() / MARK_SPAN * size_of::<u64>())?;
         let cards = Mapping::new(Some(card_address(range.start)), range.len() / CARD)?;
@@ -66,6 +77,22 @@ impl Tables {
     }
 
     #[inline]
+    fn batch_entry(&self, address: usize) -> &AtomicU8 {
+        // SAFETY: the table covers all that a reference can name.
+        unsafe { AtomicU8::from_ptr((self.spaces + REGIONS + address / REGION) as *mut u8) }
+    }
+
+    /// The number of the batch that a region is to be evacuated in, or zero.
+    #[inline]
+    pub fn batch(&self, address: usize) -> u8 {
+        self.batch_entry(address).load(Relaxed)
+    }
+
+    pub fn set_batch(&self, region: usize, batch: u8) {
+        self.batch_entry(region).store(batch, Relaxed);
+    }
+
+    #[inline]
     pub fn is_young(&self, reference: ObjRef) -> bool {
         match self.space(reference) {
             space::YOUNG => true,
@@ -88,7 +115,7 @@ impl Tables {
     /// reused, so that successive objects at one address differ.
     #[inline]
     pub fn address_hash(&self, object: Object) -> u32 {
-        let is_in_region = matches!(self.space(object.reference()), space::YOUNG | space::OLD);
+        let is_in_region = space::is_region(self.space(object.reference()));
         let salt = self.salt(if is_in_region { region_of(object.address()) } else { object.address() }).load(Relaxed);
         const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
         let mixed = (u64::from(salt) << 32 | u64::from(object.reference().0)).wrapping_mul(GOLDEN_RATIO);
@@ -146,6 +173,13 @@ impl Tables {
         }
     }
 
+    /// For a few whole spans.
+    pub fn unmark(&self, range: Range<usize>) {
+        let spans = range.step_by(MARK_SPAN).filter(|&span| self.marks(span) != 0);
+        spans.for_each(|span| self.shared_mark_word(span).store(0, Relaxed));
+    }
+
+    /// Gives back the bits of whole regions.
     pub fn clear_marks(&self, heap: Range<usize>) {
         // SAFETY: these are the table's own pages.
         unsafe { memory::release(self.mark_word(heap.start) as usize..self.mark_word(heap.end) as usize) };
@@ -187,24 +221,33 @@ impl Cards {
         self.card(offset).load(Relaxed) != 0
     }
 
-    /// Cleans each dirty card, and passes the offsets of the elements on it. `offsets` starts on a page, and no other
+    /// The offsets of the elements on the card at `offset`.
+    #[inline(always)]
+    pub fn elements_on(self, offset: usize) -> Range<usize> {
+        let elements = self.0.elements();
+        offset.max(elements.start)..(offset + CARD).min(elements.end)
+    }
+
+    /// Passes the offset of each dirty card, and with `CLEANS` cleans it first. `offsets` starts on a page, and no other
     /// thread uses its cards.
     #[inline(always)]
-    pub fn take_dirty(self, offsets: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        let elements = self.0.elements();
-        for page in (offsets.start..offsets.end.min(elements.end)).step_by(PAGE) {
+    pub fn for_each_dirty<const CLEANS: bool>(self, offsets: Range<usize>, mut visit: impl FnMut(usize)) {
+        for page in (offsets.start..offsets.end.min(self.0.elements().end)).step_by(PAGE) {
             let group = card_address(self.0.address() + page) as *mut u64;
             // SAFETY: the eight cards of a page are one aligned word.
             let mut cards = u64::from_le(unsafe { *group });
-            if cards != 0 {
+            if CLEANS && cards != 0 {
                 // SAFETY: as above.
                 unsafe { *group = 0 };
             }
             while cards != 0 {
-                let start = page + cards.trailing_zeros() as usize / 8 * CARD;
-                visit(start.max(elements.start)..(start + CARD).min(elements.end));
+                visit(page + cards.trailing_zeros() as usize / 8 * CARD);
                 cards &= cards - 1;
             }
         }
+    }
+
+    pub fn clean(self) {
+        self.for_each_dirty::<true>(0..usize::MAX, |_| ());
     }
 }

@@ -7,7 +7,7 @@ use ijen_abi::ObjRef;
 use ijen_abi::address::METADATA;
 use ijen_abi::object::header;
 
-use crate::object::Object;
+use crate::object::{Object, Slot};
 use crate::spaces::Spaces;
 use crate::tables::{Cards, REGION, region_of, space};
 use crate::{Heap, Roots};
@@ -21,11 +21,14 @@ impl Heap {
         let mut stack = Vec::new();
         roots.visit_strong(true, &mut |slot| stack.push((*slot, ObjRef::NULL)));
         roots.visit_weak(true, &mut |slot| stack.push((*slot, ObjRef::NULL)));
-        let spaces = &self.state.lock().spaces;
+        let (collector, state) = (self.turns.for_pause(), self.state.lock());
+        let spaces = &state.spaces;
         let verifier = Verifier {
             spaces,
             large: spaces.large.objects().map(Object::address).collect(),
             remembered: spaces.remembered.iter().map(|object| object.address()).collect(),
+            recorded: spaces.old.evacuation.recorded().map(Slot::address).collect(),
+            unswept: collector.unswept().iter().copied().collect(),
         };
         let mut seen = HashSet::new();
         while let Some((reference, holder)) = stack.pop() {
@@ -44,15 +47,17 @@ struct Verifier<'a> {
     spaces: &'a Spaces,
     large: HashSet<usize>,
     remembered: HashSet<usize>,
+    recorded: HashSet<usize>,
+    unswept: HashSet<usize>,
 }
 
 impl Verifier<'_> {
     /// The allocated memory around an address.
     fn extent(&self, reference: ObjRef) -> Option<Range<usize>> {
         let (spaces, address) = (self.spaces, reference.address());
-        if matches!(spaces.pool.tables.space(reference), space::YOUNG | space::OLD) {
+        if space::is_region(spaces.pool.tables.space(reference)) {
             let region = region_of(address)..region_of(address) + REGION;
-            let free = spaces.promotion.iter().chain([&spaces.eden.range]).find(|free| free.end == region.end);
+            let free = Some(&spaces.eden.range).filter(|free| free.end == region.end);
             Some(region.start..free.map_or(region.end, |free| free.start)).filter(|used| used.contains(&address))
         } else if self.large.contains(&address) {
             Some(address..spaces.pool.range.end)
@@ -80,14 +85,22 @@ impl Verifier<'_> {
         require(!is_young || !is_watched, "is young but watched")?;
         require(is_young || is_watched || is_remembered && !is_carded, "is old but not watched")?;
         require(!is_carded || self.large.contains(&object.address()), "is a carded array outside the large space")?;
-        let mut is_covered = true;
+        let is_unswept = self.unswept.contains(&region_of(object.address()));
+        require(!is_unswept || tables.is_marked(reference), "was missed by marking")?;
+        let mut verdict = Ok(());
         object.for_each_reference(object.shape(), |offset| {
-            let target = object.slot(offset).get();
-            if !is_young && tables.is_young(target) {
-                is_covered &= if is_carded { Cards(object).is_dirty(offset) } else { is_remembered };
+            let (slot, target) = (object.slot(offset), object.slot(offset).get());
+            let is_covered = || is_young || if is_carded { Cards(object).is_dirty(offset) } else { is_remembered };
+            if tables.is_young(target) && !is_covered() {
+                verdict = Err("refers to a young object without being remembered");
+            }
+            let stays_longer = || tables.batch(slot.address()) < tables.batch(target.address());
+            let is_recorded = || self.recorded.contains(&slot.address());
+            if tables.space(target) == space::LEAVING && stays_longer() && !is_covered() && !is_recorded() {
+                verdict = Err("refers to a region that is being emptied without being recorded");
             }
             visit(target);
         });
-        require(is_covered, "refers to a young object without being remembered")
+        verdict
     }
 }

@@ -5,6 +5,8 @@
 //! object copied, it waits in a short queue while its target is prefetched. An old object whose edge ends up at a young
 //! survivor is remembered for the next collection.
 //!
+//! A pinned object names itself as its copy for the while, and its region stays young.
+//!
 //! When several workers copy, one claims an object by writing where its copy will be, and then copies it. The others
 //! need only that address.
 
@@ -21,6 +23,8 @@ use parking_lot::Mutex;
 
 use crate::Roots;
 use crate::crew::Crew;
+use crate::evacuation::{Batch, Referrers};
+use crate::holes::Filler;
 use crate::memory::{Block, PAGE, prefetch};
 use crate::object::{self, OLD, Object, SLOT, Slot, for_each_field, for_each_field_backwards, for_each_in, shape_of};
 use crate::references::{self, Discovered, Tracer};
@@ -28,19 +32,20 @@ use crate::sharing::{Exchange, Worker};
 use crate::spaces::{NO_EDEN, Spaces};
 use crate::tables::{Cards, REGION, Tables, region_of, space};
 
-/// Objects are copied in steps of this many bytes, so a copy may write past its end by less than one step.
+/// Objects are copied in steps of this many bytes where there is room, so a copy may write past its end by less than one step.
 const STEP: usize = 32;
 const ONE_YEAR: u32 = 1 << header::AGE_SHIFT;
 /// An object of this age is promoted the next time that it survives.
 const TENURING_AGE: u32 = 2 * ONE_YEAR;
 /// How many edges from roots and old objects are gathered before they are followed, to keep the queue full.
 const BATCH: usize = 512;
+const LOOKAHEAD: usize = 8;
 const WAITING: usize = 16;
 /// In words.
 const NEAR: u32 = 128;
 /// In bytes. An atomic instruction waits for the stores before it, so they had better hit the cache.
 const COPIES_AHEAD: usize = 512;
-/// The units of chores: a number of remembered objects, and the bytes of an array whose cards are looked at.
+/// The units of chores: a number of remembered objects or recorded slots, and the bytes of an array whose cards are looked at.
 const REMEMBERED_UNIT: usize = 256;
 const CARDS_UNIT: usize = 8 * PAGE;
 
@@ -49,35 +54,46 @@ pub struct Tenuring {
     pub survivor_regions: usize,
 }
 
+pub struct Plan {
+    pub tenuring: Tenuring,
+    pub pinned: Vec<ObjRef>,
+    /// Old regions to empty as well.
+    pub batch: Option<Batch>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Survival {
     /// The most that a worker waited for new memory. That is the cost of a growing heap, not of collecting.
     pub faulting: Duration,
-    /// In bytes, as is the next.
+    /// In bytes, as are the others.
+    pub promoted: usize,
     pub kept_young: usize,
     /// Of the objects that an earlier collection had kept young.
     pub again: usize,
 }
 
 /// Returns the references to enqueue too. Requires [`Spaces::can_copy_young`].
-pub fn collect(
-    spaces: &mut Spaces,
-    crew: &Crew,
-    tenuring: Tenuring,
-    roots: &mut impl Roots,
-) -> (Vec<ObjRef>, Survival) {
-    let most_helpers = spaces.room_for_helpers();
+pub fn collect(spaces: &mut Spaces, crew: &Crew, plan: Plan, roots: &mut impl Roots) -> (Vec<ObjRef>, Survival) {
+    let (tables, includes_old, batch) = (spaces.pool.tables, plan.batch.is_some(), plan.batch.unwrap_or_default());
+    // Each may leave two regions almost empty.
+    let most_helpers = (spaces.regions_to_spare() - batch.live() / REGION) / 8;
     let mut evacuated = take(&mut spaces.young);
+    if includes_old {
+        add_batch(spaces, &batch, &mut evacuated);
+    }
     // They are reused from the last on, and prefetching runs from each into the next.
     evacuated.sort_unstable_by_key(|&region| Reverse(region));
-    let unused = replace(&mut spaces.eden, NO_EDEN).range;
-    let (tables, remembered) = (spaces.pool.tables, take(&mut spaces.remembered));
-    let common = Common { tables, tenuring, remembered, exchange: Exchange::new(crew), spaces: Mutex::new(spaces) };
+    let (unused, pins) = (replace(&mut spaces.eden, NO_EDEN).range, pin(tables, plan.pinned));
+    let (tenuring, remembered, exchange) = (plan.tenuring, take(&mut spaces.remembered), Exchange::new(crew));
+    let common = Common { tables, tenuring, remembered, batch, exchange, spaces: Mutex::new(spaces) };
 
     let mut copier = Copier::new(&common, true);
     copier.worker.work.add_chore(Chore::Remembered, common.remembered.len().div_ceil(REMEMBERED_UNIT));
     for &cards in &common.spaces.lock().large.carded {
         copier.worker.work.add_chore(Chore::Cards(cards), cards.0.elements().end.div_ceil(CARDS_UNIT));
+    }
+    for (list, slots) in common.batch.slots.iter().enumerate() {
+        copier.worker.work.add_chore(Chore::Recorded { list }, slots.len().div_ceil(REMEMBERED_UNIT));
     }
     let helpers = Mutex::new(Vec::new());
     let help = || {
@@ -86,35 +102,54 @@ pub fn collect(
         helpers.lock().push(helper);
     };
     crew.lead(most_helpers, &help, || {
-        roots.visit_strong(false, &mut |slot| copier.trace_root(slot));
+        roots.visit_strong(includes_old, &mut |slot| copier.trace_root(slot));
         copier.drain_with_others();
     });
     let mut helpers = helpers.into_inner();
     helpers.iter_mut().for_each(|helper| copier.discovered.absorb(take(&mut helper.discovered)));
     let pending = references::process(&mut copier);
-    roots.visit_weak(false, &mut |slot| *slot = copier.survivor_of(*slot).unwrap_or(ObjRef::NULL));
+    roots.visit_weak(includes_old, &mut |slot| *slot = copier.survivor_of(*slot).unwrap_or(ObjRef::NULL));
 
     let spaces = &mut **common.spaces.lock();
-    let mut survival = Survival { kept_young: spaces.young_region_bytes(), again: 0, faulting: Duration::ZERO };
-    for Copier { survivor, promotion, bytes_by_age, remembered, faulting, .. } in helpers.into_iter().chain([copier]) {
-        survival.faulting = survival.faulting.max(faulting);
-        survival.kept_young -= survivor.len();
-        survival.again += bytes_by_age[1..].iter().sum::<usize>();
-        spaces.promotion.extend(Some(promotion).filter(|free| !free.is_empty()));
-        spaces.remembered.extend(remembered);
-        if survivor.len() > spaces.eden.range.len() {
-            spaces.eden = Block { range: survivor, is_zeroed: false };
-        }
+    let mut survival =
+        Survival { promoted: 0, kept_young: spaces.young_region_bytes(), again: 0, faulting: Duration::ZERO };
+    helpers.into_iter().chain([copier]).for_each(|copier| copier.hand_in(spaces, &mut survival));
+    spaces.old.occupied += survival.promoted;
+    spaces.old.intake.promoted += survival.promoted;
+    for (object, words) in pins {
+        object.first_words().store(words, Relaxed);
+        spaces.young.extend(evacuated.extract_if(.., |&mut region| region == region_of(object.address())));
     }
-    for &region in &spaces.young {
-        spaces.pool.tables.set_space(region, space::YOUNG);
-    }
+    spaces.young.iter().for_each(|&region| tables.set_space(region, space::YOUNG));
+    common.batch.regions.iter().for_each(|region| tables.set_batch(region.start, 0));
     for region in evacuated {
         let used = if region == region_of(unused.start) && !unused.is_empty() { unused.start - region } else { REGION };
         spaces.pool.free_region(region, used);
     }
     spaces.large.sweep_young(&mut spaces.pool);
     (pending, survival)
+}
+
+/// Makes the batch's regions young. Their objects have the highest age, and so are promoted.
+fn add_batch(spaces: &mut Spaces, batch: &Batch, evacuated: &mut Vec<usize>) {
+    let tables = spaces.pool.tables;
+    batch.regions.iter().for_each(|region| tables.set_space(region.start, space::YOUNG));
+    let is_in_batch = |address| tables.space(ObjRef::from_address(address)) == space::YOUNG;
+    evacuated.extend(spaces.old.regions.extract_if(.., |region| is_in_batch(*region)));
+    spaces.remembered.retain(|object| !is_in_batch(object.address()));
+    spaces.old.occupied -= batch.live();
+}
+
+/// Returns those of the objects that would have moved, with the first words that they had.
+fn pin(tables: Tables, mut pinned: Vec<ObjRef>) -> Vec<(Object, u64)> {
+    pinned.retain(|&object| tables.space(object) == space::YOUNG);
+    pinned.sort_unstable_by_key(|object| object.0);
+    pinned.dedup();
+    // SAFETY: roots hold objects.
+    let objects = pinned.into_iter().map(|object| unsafe { Object::at(object) });
+    objects
+        .map(|object| (object, object.first_words().swap(join(header::MOVED, object.reference().0), Relaxed)))
+        .collect()
 }
 
 #[derive(Clone, Copy)]
@@ -132,6 +167,10 @@ impl Edge {
 #[derive(Clone, Copy)]
 enum Chore {
     Remembered,
+    /// One of the batch's lists of slots.
+    Recorded {
+        list: usize,
+    },
     Cards(Cards),
     /// A large array that was young, a page at a time.
     Elements {
@@ -145,6 +184,7 @@ struct Common<'a> {
     tables: Tables,
     tenuring: Tenuring,
     remembered: Vec<Object>,
+    batch: Batch,
     exchange: Exchange<'a, Edge, Chore>,
     spaces: Mutex<&'a mut Spaces>,
 }
@@ -153,14 +193,15 @@ struct Common<'a> {
 struct Copier<'a, 's> {
     tables: Tables,
     worker: Worker<'a, Edge, Chore>,
-    /// What is left of the regions being filled.
+    /// What is left of the region being filled.
     survivor: Range<usize>,
-    promotion: Range<usize>,
+    promotion: Filler,
     tenuring_age: u32,
     bytes_by_age: [usize; 4],
     faulting: Duration,
     /// For the next collection.
     remembered: Vec<Object>,
+    referrers: Referrers,
     discovered: Discovered,
     common: &'a Common<'s>,
 }
@@ -171,18 +212,31 @@ impl<'a, 's> Copier<'a, 's> {
             tables: common.tables,
             worker: Worker::new(&common.exchange, is_leader),
             survivor: 0..0,
-            promotion: 0..0,
+            promotion: Filler::new(&common.spaces.lock().old.holes),
             tenuring_age: TENURING_AGE,
             bytes_by_age: [0; _],
             faulting: Duration::ZERO,
             remembered: Vec::new(),
+            referrers: Referrers::default(),
             discovered: Discovered::default(),
             common,
         }
     }
 
+    fn hand_in(self, spaces: &mut Spaces, survival: &mut Survival) {
+        survival.faulting = survival.faulting.max(self.faulting);
+        survival.kept_young -= self.survivor.len();
+        survival.again += self.bytes_by_age[1] + self.bytes_by_age[2];
+        survival.promoted += self.promotion.finish(&mut spaces.old.holes);
+        spaces.remembered.extend(self.remembered);
+        spaces.old.evacuation.absorb(self.referrers);
+        if self.survivor.len() > spaces.eden.range.len() {
+            spaces.eden = Block { range: self.survivor, is_zeroed: false };
+        }
+    }
+
     fn trace_root(&mut self, slot: &mut ObjRef) {
-        if self.tables.space(*slot) >= space::YOUNG_LARGE {
+        if self.tables.space(*slot) >= space::LEAVING {
             *slot = self.forward(*slot, true).0;
             self.drain_batch();
         }
@@ -190,12 +244,10 @@ impl<'a, 's> Copier<'a, 's> {
 
     fn do_unit(&mut self, chore: Chore, unit: usize) {
         match chore {
-            Chore::Remembered => {
-                let rest = &self.common.remembered[unit * REMEMBERED_UNIT..];
-                self.trace_remembered(&rest[..rest.len().min(REMEMBERED_UNIT)]);
-            }
-            Chore::Cards(cards) => cards.take_dirty(unit * CARDS_UNIT..(unit + 1) * CARDS_UNIT, |offsets| {
-                self.trace_elements(cards.0, offsets, cards.0.reference());
+            Chore::Remembered => self.trace_remembered(unit_of(&self.common.remembered, unit)),
+            Chore::Recorded { list } => self.trace_recorded(unit_of(&self.common.batch.slots[list], unit)),
+            Chore::Cards(cards) => cards.for_each_dirty::<true>(unit * CARDS_UNIT..(unit + 1) * CARDS_UNIT, |offset| {
+                self.trace_elements(cards.0, cards.elements_on(offset), cards.0.reference());
             }),
             Chore::Elements { array, old_holder } => self.trace_elements(array, array.elements_on(unit), old_holder),
         }
@@ -210,7 +262,7 @@ impl<'a, 's> Copier<'a, 's> {
         for_each_in(offsets, |offset| {
             let slot = array.slot(offset);
             spare[kept].write(Edge { slot, target: slot.get(), old_holder });
-            kept += usize::from(tables.space(slot.get()) >= space::YOUNG_LARGE);
+            kept += usize::from(tables.space(slot.get()) >= space::LEAVING);
         });
         // SAFETY: that many were written.
         unsafe { self.worker.work.stack.set_len(length + kept) };
@@ -218,7 +270,6 @@ impl<'a, 's> Copier<'a, 's> {
     }
 
     fn trace_remembered(&mut self, remembered: &[Object]) {
-        const LOOKAHEAD: usize = 8;
         for (index, &object) in remembered.iter().enumerate() {
             if let Some(later) = remembered.get(index + LOOKAHEAD) {
                 prefetch(later.address());
@@ -230,11 +281,25 @@ impl<'a, 's> Copier<'a, 's> {
         }
     }
 
+    fn trace_recorded(&mut self, slots: &[Slot]) {
+        for (index, &slot) in slots.iter().enumerate() {
+            if let Some(later) = slots.get(index + LOOKAHEAD) {
+                prefetch(later.address());
+            }
+            // One that holds a young object by now is found through its holder, which has to stay remembered.
+            let target = slot.load();
+            if self.tables.space(target) == space::YOUNG && self.tables.batch(target.address()) != 0 {
+                self.worker.work.stack.push(Edge { slot, target, old_holder: ObjRef::NULL });
+            }
+        }
+        self.drain_batch();
+    }
+
     /// Notes the edge at `offset` of `copy`. It is read from `original`, which is quicker if that has no stores in flight.
     #[inline(always)]
     fn push(&mut self, original: Object, copy: Object, offset: usize, old_holder: ObjRef) {
         let target = original.slot(offset).get();
-        if self.tables.space(target) >= space::YOUNG_LARGE {
+        if self.tables.space(target) >= space::LEAVING {
             self.worker.work.stack.push(Edge { slot: copy.slot(offset), target, old_holder });
         }
     }
@@ -306,13 +371,13 @@ impl<'a, 's> Copier<'a, 's> {
         }
     }
 
-    /// Returns where the object is from now on, and whether it is still young.
+    /// Returns where the object is from now on, and whether it is still young or leaving.
     #[inline(always)]
     fn forward(&mut self, target: ObjRef, is_ascending: bool) -> (ObjRef, bool) {
         // SAFETY: roots and fields hold objects.
         let original = unsafe { Object::at(target) };
         if self.tables.space(target) != space::YOUNG {
-            return (target, self.reach_large(original));
+            return (target, self.tables.space(target) == space::LEAVING || self.reach_large(original));
         }
         let words = original.first_words().load(Acquire);
         let (bits, second_word) = (words as u32, (words >> 32) as u32);
@@ -326,18 +391,18 @@ impl<'a, 's> Copier<'a, 's> {
         let size = if is_hashed { object::size_with_hash(end) } else { object::aligned(end) };
 
         let is_young = bits & header::AGE < self.tenuring_age
-            && (self.survivor.start + size + STEP <= self.survivor.end || self.refill_survivor());
-        if !is_young && self.promotion.start + size + STEP > self.promotion.end {
-            self.refill_promotion(size + STEP);
+            && (self.survivor.start + size <= self.survivor.end || self.refill_survivor());
+        if !is_young && self.promotion.free.start + size > self.promotion.free.end {
+            self.refill_promotion(size);
         }
-        let free = if is_young { &mut self.survivor.start } else { &mut self.promotion.start };
+        let Range { start: free, end: limit } = if is_young { &mut self.survivor } else { &mut self.promotion.free };
         let (moved, is_shared) = (join(header::MOVED, ObjRef::from_address(*free).0), self.worker.is_shared);
         if is_shared && let Err(words) = original.first_words().compare_exchange(words, moved, AcqRel, Acquire) {
             return self.follow(words);
         }
         prefetch(*free + COPIES_AHEAD);
-        // SAFETY: the room was just checked, with a step to spare. The heap is mapped beyond any region.
-        let copy = unsafe { copy_in_steps(original, replace(free, *free + size), size) };
+        // SAFETY: the room was just checked. The heap is mapped beyond any region.
+        let copy = unsafe { copy_in_steps(original, replace(free, *free + size)..*limit, size) };
         copy.first_words().store(join(if is_young { bits + ONE_YEAR } else { bits | OLD }, second_word), Relaxed);
         self.bytes_by_age[((bits & header::AGE) >> header::AGE_SHIFT) as usize] += size;
         if is_hashed && bits & header::HASH_STORED == 0 {
@@ -368,7 +433,7 @@ impl<'a, 's> Copier<'a, 's> {
     #[inline(always)]
     fn follow(&self, words: u64) -> (ObjRef, bool) {
         let copy = ObjRef((words >> 32) as u32);
-        (copy, self.tables.space(copy) == space::SURVIVOR)
+        (copy, self.tables.space(copy) != space::OLD)
     }
 
     #[inline(never)]
@@ -380,7 +445,7 @@ impl<'a, 's> Copier<'a, 's> {
             return self.worker.work.stack[first..].reverse();
         }
         let is_discovered = shape.kind as u8 >= ShapeKind::SoftReference as u8
-            && self.tables.space(original.referent().get()) >= space::YOUNG_LARGE
+            && self.tables.space(original.referent().get()) >= space::LEAVING
             && self.discovered.discover(copy, shape.kind);
         original.for_each_reference(shape, |offset| {
             if !(is_discovered && offset == REFERENT as usize) {
@@ -421,6 +486,9 @@ impl<'a, 's> Copier<'a, 's> {
 
     #[inline(never)]
     fn remember(&mut self, edge: Edge) {
+        if self.tables.space(edge.target) == space::LEAVING {
+            return self.referrers.record(self.tables, edge.slot, edge.target);
+        }
         // SAFETY: the edge came from this object.
         let holder = unsafe { Object::at(edge.old_holder) };
         let bits = holder.shared_header().load(Relaxed);
@@ -451,18 +519,21 @@ impl<'a, 's> Copier<'a, 's> {
         true
     }
 
-    #[cold]
-    fn refill_promotion(&mut self, least: usize) {
+    #[inline(never)]
+    fn refill_promotion(&mut self, bytes: usize) {
+        if self.promotion.refill(bytes) {
+            return;
+        }
         let mut spaces = self.common.spaces.lock();
-        if let Some(free) = std::iter::from_fn(|| spaces.promotion.pop()).find(|free| free.len() >= least) {
-            self.promotion = free;
+        if self.promotion.refill_from(&mut spaces.old.holes, bytes) {
             return;
         }
         let region = spaces.pool.take_region(space::OLD);
-        spaces.old.push(region.range.start);
+        spaces.old.regions.push(region.range.start);
+        spaces.old.intake.new_regions += REGION;
         drop(spaces);
         self.faulting += region.touch();
-        self.promotion = region.range;
+        self.promotion.move_to(region.range);
     }
 
     /// Where an object is now, unless it is young and has not been reached.
@@ -498,21 +569,29 @@ fn join(header: u32, second_word: u32) -> u64 {
     u64::from(second_word) << 32 | u64::from(header)
 }
 
+fn unit_of<T>(list: &[T], unit: usize) -> &[T] {
+    list.chunks(REMEMBERED_UNIT).nth(unit).expect("the chore has as many units as the list")
+}
+
 /// # Safety
-/// Rounded up to a [`STEP`], `size` bytes can be read at `original` and are free at `address`.
+/// `size` bytes are free at the start of `room`. Rounded up to a [`STEP`], as many can be read at `original`.
 #[inline(always)]
-unsafe fn copy_in_steps(original: Object, address: usize, size: usize) -> Object {
-    let (from, to) = (original.address() as *const u8, address as *mut u8);
+unsafe fn copy_in_steps(original: Object, room: Range<usize>, size: usize) -> Object {
+    let (from, to) = (original.address() as *const u8, room.start as *mut u8);
     // SAFETY: the caller's promise.
     unsafe {
-        // A step that reads past the end of a region may run into the copy itself.
-        to.copy_from(from, STEP);
-        if size > STEP {
-            to.add(STEP).copy_from(from.add(STEP), STEP);
-            if size > 2 * STEP {
-                to.add(2 * STEP).copy_from_nonoverlapping(from.add(2 * STEP), size - 2 * STEP);
+        // A copy that reads past the end of a region may run into itself.
+        if room.start + size + STEP > room.end {
+            to.copy_from(from, size);
+        } else {
+            to.copy_from(from, STEP);
+            if size > STEP {
+                to.add(STEP).copy_from(from.add(STEP), STEP);
+                if size > 2 * STEP {
+                    to.add(2 * STEP).copy_from_nonoverlapping(from.add(2 * STEP), size - 2 * STEP);
+                }
             }
         }
-        Object::at_address(address)
+        Object::at_address(room.start)
     }
 }

@@ -14,7 +14,7 @@ struct Built(tempfile::TempDir);
 impl Built {
     fn new() -> Self {
         let (sources, built) = (Path::new(SOURCES), Self(tempfile::tempdir().unwrap()));
-        let programs = ["Native.java", "Stuck.java"].map(|name| sources.join(name));
+        let programs = ["Native.java", "Pinned.java", "Stuck.java"].map(|name| sources.join(name));
         support::tool("javac", |javac| javac.arg("-d").arg(built.0.path()).args(programs));
         let mut compiler = support::command("cc");
         compiler.args(["-shared", "-fPIC", "-pthread", "-o"]).arg(built.library()).arg(sources.join("native.c"));
@@ -48,4 +48,12 @@ fn native_code_sees_what_it_sees_on_hotspot() {
 #[test]
 fn a_thread_that_never_stops_does_not_hold_up_exit() {
     assert_eq!(Built::new().run(IJEN.as_ref(), "-Xms64m", "Stuck"), "false\n");
+}
+
+#[test]
+fn collections_go_on_around_a_critical_region() {
+    let built = Built::new();
+    for mode in ["-Xmx32m", "-Xgc-stress=100 -XX:+VerifyAfterGC"] {
+        assert_eq!(built.run(IJEN.as_ref(), mode, "Pinned"), "true\n".repeat(4), "{mode}");
+    }
 }

@@ -81,7 +81,7 @@ extern "C" fn JVM_ActiveProcessorCount() -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn JVM_MaxObjectInspectionAge() -> i64 {
     let last = ijen_runtime::vm().collections.lock().last_full;
-    last.unwrap_or(crate::jdk().started).elapsed().as_millis() as i64
+    last.unwrap_or(ijen_runtime::vm().started).elapsed().as_millis() as i64
 }
 
 #[unsafe(no_mangle)]

@@ -19,7 +19,7 @@ mod threads;
 mod x64;
 
 use std::sync::OnceLock;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use ijen_runtime::execution::Activation;
 use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Result, Value};
@@ -34,7 +34,6 @@ struct Jdk {
     launch: Launch,
     class_path: BootClassPath,
     libjava: SharedLibrary,
-    started: Instant,
     start_time: SystemTime,
 }
 

@@ -93,6 +93,7 @@ pub struct Options {
     /// `-XX:UseAVX`.
     pub max_avx: Option<u32>,
     pub print_compilation: bool,
+    pub logs_collections: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,
 }

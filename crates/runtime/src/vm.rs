@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use ijen_abi::ObjRef;
 use ijen_heap::{Config, Heap, ReserveError};
@@ -18,6 +19,7 @@ pub type StartError = ReserveError;
 
 pub struct Vm {
     pub options: Options,
+    pub started: Instant,
     pub heap: Heap,
     pub collections: Mutex<CollectionRecord>,
     pub boot_loader: &'static Loader,
@@ -91,6 +93,7 @@ impl Vm {
         );
         let created = VM.set(Self {
             options,
+            started: Instant::now(),
             heap,
             collections: Mutex::default(),
             boot_loader,

@@ -1,6 +1,7 @@
 //! Measures the programs in `bench` on Ijen and on the JDK's own HotSpot, both with default options.
 
 mod breadth;
+mod server;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -35,12 +36,17 @@ const PROGRAMS: [(&str, &[&str]); 11] = [
 const MEASURES: [&str; 4] = ["first run, ms", "warm run, ms", "peak RSS, MiB", "steady state, ms"];
 
 pub fn compare(jdk: &Jdk, names: &[OsString]) -> Result {
-    if names.first().is_some_and(|name| name == "breadth") {
-        return breadth::compare(jdk, &names[1..]);
+    match names.first().and_then(|name| name.to_str()) {
+        Some("breadth") => return breadth::compare(jdk, &names[1..]),
+        Some("server") => return server::compare(jdk, &names[1..]),
+        Some("soak") => return server::soak(jdk, &names[1..]),
+        _ => {}
     }
     if let Some(unknown) = names.iter().find(|name| PROGRAMS.iter().all(|program| *name != program.0)) {
         let known = PROGRAMS.map(|program| program.0).join(", ");
-        return Err(format!("no program is called {}; there are: {known}, breadth", unknown.display()).into());
+        return Err(
+            format!("no program is called {}; there are: {known}, breadth, server, soak", unknown.display()).into()
+        );
     }
     let (ijen, bench) = (executable(jdk)?, Bench::compile(jdk, "bench")?);
 
@@ -76,6 +82,7 @@ struct Bench<'a> {
     jdk: &'a Jdk,
     /// Holds the classes, and the output of the last run.
     folder: PathBuf,
+    class_path: OsString,
 }
 
 struct Run {
@@ -95,11 +102,16 @@ impl Run {
 impl<'a> Bench<'a> {
     /// Compiles the Java files in a folder of the project.
     fn compile(jdk: &'a Jdk, sources: &str) -> Result<Self> {
+        Self::compile_with(jdk, sources, &[])
+    }
+
+    fn compile_with(jdk: &'a Jdk, sources: &str, jars: &[&str]) -> Result<Self> {
         let folder = target()?.join(sources);
+        let class_path = std::env::join_paths(jars.iter().map(Path::new).chain([folder.as_path()]))?;
         let sources = fs::read_dir(root().join(sources))?.flatten().map(|entry| entry.path());
         let sources = sources.filter(|path| path.extension() == Some("java".as_ref()));
-        run(Command::new(jdk.tool("javac")).arg("-d").arg(&folder).args(sources))?;
-        Ok(Self { jdk, folder })
+        run(Command::new(jdk.tool("javac")).arg("-cp").arg(&class_path).arg("-d").arg(&folder).args(sources))?;
+        Ok(Self { jdk, folder, class_path })
     }
 
     /// Leaves a cache that knows only the JDK, as HotSpot's own archive does.
@@ -128,11 +140,17 @@ impl<'a> Bench<'a> {
         Ok((output, figures))
     }
 
+    fn command(&self, vm: &Path) -> Command {
+        let mut command = Command::new(vm);
+        command.current_dir(root()).env("JAVA_HOME", &self.jdk.home).arg("-cp").arg(&self.class_path);
+        command.env("IJEN_CACHE", "on").env("IJEN_CACHE_DIR", self.folder.join("cache"));
+        command
+    }
+
     fn run(&self, vm: &Path, arguments: &[&str]) -> Result<Run> {
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.folder.join(name));
-        let mut command = Command::new(vm);
-        command.current_dir(root()).env("JAVA_HOME", &self.jdk.home).arg("-cp").arg(&self.folder).args(arguments);
-        command.env("IJEN_CACHE", "on").env("IJEN_CACHE_DIR", self.folder.join("cache"));
+        let mut command = self.command(vm);
+        command.args(arguments);
         command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
         let start = Instant::now();
         let (status, kibibytes) = wait_for_peak_memory(command.spawn()?.id())?;

@@ -260,8 +260,8 @@ pub fn discard_hoisted_reads(env: &Env<'_>, world: &World, is_affected: &dyn Fn(
     }
 }
 
-pub fn visit_code_constants(world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-    if is_full {
+pub fn visit_code_constants(world: &World, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    if includes_old {
         return visit_all(world, true, visit);
     }
     REGISTRY.lock().young.iter().for_each(|code| code.tables.visit_references([true, true], visit));
@@ -285,7 +285,7 @@ pub fn classes_unloaded(env: &Env<'_>, world: &World) {
     registry.sweep(world);
 }
 
-pub fn after_collection(env: &Env<'_>, world: &World, was_full: bool) {
+pub fn after_collection(env: &Env<'_>, world: &World, has_changed_old: bool) {
     let mut registry = lock(env);
     if !registry.all.is_empty() {
         super::start_compiler();
@@ -293,10 +293,10 @@ pub fn after_collection(env: &Env<'_>, world: &World, was_full: bool) {
     if vm().options.deoptimize_a_lot {
         registry.invalidate_running(world);
     }
-    if was_full || registry.retired_since_sweep >= SWEEP_AFTER {
+    if has_changed_old || registry.retired_since_sweep >= SWEEP_AFTER {
         registry.sweep(world);
     }
-    if was_full { &registry.all } else { &registry.young }.iter().for_each(|code| code.update_objects(world));
+    if has_changed_old { &registry.all } else { &registry.young }.iter().for_each(|code| code.update_objects(world));
     let is_old = |code: &mut Installed| !code.tables.references().any(|object| vm().heap.is_young(object));
     registry.young.extract_if(.., is_old).for_each(|code| code.is_listed_as_young.store(false, Relaxed));
 }

@@ -1,11 +1,12 @@
 //! Changes a random graph of objects of every kind, and compares it with a shadow kept outside the heap.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ijen_abi::ObjRef;
 use ijen_abi::object::{CARDED_ARRAY_LENGTH, header, mirror};
 use ijen_abi::records::{Shape, ShapeKind};
-use ijen_heap::{Collection, object_size};
+use ijen_heap::{Collection, Errand, Pause, object_size};
 
 use crate::mock::{MIB, Random, Vm, define, element, load, set_word, shape, word};
 use crate::{FULL, hash};
@@ -29,6 +30,7 @@ struct Graph {
     shadows: Vec<Shadow>,
     /// The shadow of each root.
     roots: Vec<usize>,
+    pinned: Vec<usize>,
     instances: Vec<(u32, u32, (u32, u32))>,
     bytes: u32,
     objects: u32,
@@ -48,6 +50,7 @@ impl Graph {
             random: Random(seed),
             shadows: Vec::new(),
             roots: Vec::new(),
+            pinned: Vec::new(),
             instances,
             bytes: define(shape(ShapeKind::PrimitiveArray, 0, 0)),
             objects: define(shape(ShapeKind::ReferenceArray, 0, 0)),
@@ -136,12 +139,29 @@ impl Graph {
             }
             _ => {}
         }
+        // Native code may be using an array of bytes.
+        if word(object, 0) & header::CLASS == self.bytes && self.random.below(50) == 0 {
+            self.pin(object, id);
+        }
         let (holder, holder_id) = self.pick();
         let (first, count) = self.shadows[holder_id].slots;
         if count > 0 {
             let offset = first + 4 * self.random.below(count);
             self.vm.store(holder, offset, object);
             self.shadows[holder_id].edges.insert(offset, id);
+        }
+    }
+
+    /// In place of the one that has been pinned for longest.
+    fn pin(&mut self, object: ObjRef, id: usize) {
+        if self.shadows[id].fixed_address.is_none() {
+            self.shadows[id].fixed_address = Some(object);
+            self.vm.roots.pinned.push(object);
+            self.pinned.push(id);
+        }
+        if self.pinned.len() > 2 {
+            self.vm.roots.pinned.remove(0);
+            self.shadows[self.pinned.remove(0)].fixed_address = None;
         }
     }
 
@@ -180,6 +200,37 @@ impl Graph {
         }
         self.vm
     }
+
+    /// With another thread marking and sweeping all the while.
+    fn run_with_background(mut self, rounds: u32, most_steps: u32) -> Vm {
+        let (heap, wants_pause, is_over) = (self.vm.heap.clone(), AtomicBool::new(false), AtomicBool::new(false));
+        struct End<'a>(&'a AtomicBool);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        std::thread::scope(|scope| {
+            let _end = End(&is_over);
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    wants_pause.store(heap.work_in_background() != Errand::None, Relaxed);
+                    std::thread::sleep(std::time::Duration::from_micros(200));
+                }
+            });
+            for _ in 0..rounds {
+                (0..self.random.below(most_steps)).for_each(|_| self.step());
+                let kind = match self.random.below(8) {
+                    0 => Collection::Old,
+                    1..6 if wants_pause.load(Relaxed) => Collection::Background,
+                    _ => Collection::Young,
+                };
+                self.vm.collect(kind, 0);
+                self.compare();
+            }
+        });
+        self.vm
+    }
 }
 
 #[test]
@@ -204,4 +255,10 @@ fn graph_survives_stress() {
 fn graph_survives_several_workers() {
     let vm = Graph::new(Vm::new(256 * MIB, 10_000), 10_000, 0x5EED_CAFE_4321).run(20, 30_000);
     assert!(vm.helped_collections > 20);
+}
+
+#[test]
+fn graph_survives_marking_in_the_background() {
+    let vm = Graph::new(Vm::new(128 * MIB, 100_000), 5_000, 0xBAC6_60D5_1234).run_with_background(400, 4_000);
+    assert!([Pause::Marking, Pause::Marked, Pause::Mixed, Pause::Full].iter().all(|&kind| vm.count(kind) > 0));
 }

@@ -3,6 +3,7 @@
 #[path = "../mock/mod.rs"]
 mod mock;
 
+mod background;
 mod graph;
 mod parallel;
 mod references;

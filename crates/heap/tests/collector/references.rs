@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use ijen_abi::ObjRef;
 use ijen_abi::object::REFERENT;
 use ijen_abi::records::{Shape, ShapeKind};
-use ijen_heap::Collection;
+use ijen_heap::{Collection, Pause};
 
 use crate::FULL;
 use crate::mock::{MIB, Vm, define, load, set_word, shape};
@@ -95,7 +95,7 @@ fn references_found_young_stay_valid_when_a_full_collection_follows() {
     let dead = node(&mut vm);
     let weak = reference(&mut vm, ShapeKind::WeakReference, dead);
     assert_eq!(vm.collect(Collection::Young, 17 * MIB), [vm.roots.strong[weak]]);
-    assert!(vm.pauses[0].0);
+    assert_eq!(vm.pauses[0].0, Pause::Full);
 }
 
 #[test]

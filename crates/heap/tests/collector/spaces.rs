@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ijen_abi::ObjRef;
 use ijen_abi::object::ARRAY_LENGTH;
 use ijen_abi::records::{ShapeKind, ThreadRecord};
-use ijen_heap::{Collection, Config, Heap};
+use ijen_heap::{Collection, Config, Heap, Pause};
 
 use crate::mock::{MIB, Vm, addresses, define, element, load, set_word, shape, word};
 use crate::{FULL, hash};
@@ -93,7 +93,7 @@ fn large_objects_that_die_young_need_no_full_collection() {
         set_word(array, element(1000), 1);
         vm.roots.strong[0] = array;
     }
-    assert!(vm.pauses.iter().all(|&(was_full, _)| !was_full));
+    assert_eq!(vm.count(Pause::Full), 0);
 }
 
 #[test]
@@ -192,9 +192,13 @@ fn stress_collects_at_every_allocation_and_poisons_what_moved() {
         assert_eq!(vm.heap.collections(), 2 * count + 1);
         vm.roots.strong[0] = object;
         vm.collect(Collection::Young, 0);
-        assert!(vm.roots.strong[0] == object || word(object, LINK) == 0xF5F5_F5F5 || vm.pauses.last().unwrap().0);
+        assert!(
+            vm.roots.strong[0] == object
+                || word(object, LINK) == 0xF5F5_F5F5
+                || vm.pauses.last().unwrap().0 == Pause::Full
+        );
     }
-    assert!((1..20).contains(&vm.pauses.iter().filter(|pause| pause.0).count()));
+    assert!((1..20).contains(&vm.pauses.iter().filter(|pause| pause.0.has_marked_all()).count()));
 }
 
 #[test]

@@ -2,15 +2,15 @@
 
 use std::num::NonZero;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
 use ijen_abi::address::{HEAP, METADATA};
 use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH};
 use ijen_abi::records::{CLASS_ALIGNMENT, Shape, ShapeKind, ThreadRecord};
-use ijen_heap::{Collection, Config, Heap, Roots};
+use ijen_heap::{Collection, Config, Errand, Heap, Pause, Roots};
 
 pub const MIB: usize = 1 << 20;
 
@@ -69,25 +69,29 @@ pub fn element(index: u32) -> u32 {
 pub struct RootTable {
     pub strong: Vec<ObjRef>,
     pub weak: Vec<ObjRef>,
+    pub pinned: Vec<ObjRef>,
 }
 
 impl Roots for RootTable {
     fn visit_strong(&mut self, _: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        self.strong.iter_mut().for_each(visit);
+        self.strong.iter_mut().chain(&mut self.pinned).for_each(visit);
     }
 
     fn visit_weak(&mut self, _: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         self.weak.iter_mut().for_each(visit);
     }
+
+    fn pinned(&mut self) -> Vec<ObjRef> {
+        self.pinned.clone()
+    }
 }
 
 pub struct Vm {
-    pub heap: Heap,
+    pub heap: Arc<Heap>,
     pub thread: ThreadRecord,
     pub roots: RootTable,
     pub verifies: bool,
-    /// Of each collection, whether it was full and how long it took.
-    pub pauses: Vec<(bool, Duration)>,
+    pub pauses: Vec<(Pause, Duration)>,
     pub helped_collections: usize,
 }
 
@@ -102,7 +106,7 @@ impl Vm {
     }
 
     pub fn with(addresses: Range<usize>, config: Config) -> Self {
-        let heap = Heap::within(addresses, config).unwrap();
+        let heap = Arc::new(Heap::within(addresses, config).unwrap());
         Self {
             heap,
             thread: ThreadRecord::default(),
@@ -120,10 +124,24 @@ impl Vm {
         let start = Instant::now();
         // SAFETY: there is one thread, and it keeps its references in the table.
         let outcome = unsafe { self.heap.collect(kind, needed_bytes, &mut self.roots) };
-        self.pauses.push((outcome.was_full, start.elapsed()));
+        self.pauses.push((outcome.pause, start.elapsed()));
         self.helped_collections += usize::from(outcome.was_helped);
         self.verify();
         outcome.pending_references
+    }
+
+    /// Does the background's work to its end on this thread, and returns the pending references.
+    pub fn finish_background(&mut self) -> Vec<ObjRef> {
+        let kept = self.roots.strong.len();
+        while self.heap.work_in_background() != Errand::None {
+            let pending = self.collect(Collection::Background, 0);
+            self.roots.strong.extend(pending);
+        }
+        self.roots.strong.split_off(kept)
+    }
+
+    pub fn count(&self, kind: Pause) -> usize {
+        self.pauses.iter().filter(|pause| pause.0 == kind).count()
     }
 
     fn verify(&mut self) {

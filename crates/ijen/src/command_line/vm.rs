@@ -216,10 +216,9 @@ impl Reader<'_, '_> {
                 return refuse(format!("Ijen does not support agents: {option}"));
             }
             ("-Xlog", Some("init=debug" | "init=trace")) => self.launch.boot_errors.has_stack_trace = true,
+            ("-Xlog" | "-verbose", Some("gc")) | ("-verbosegc", None) => self.options.logs_collections = true,
             _ if NO_EFFECT.split(' ').any(|known| known == option) => {}
-            ("-Xlog" | "-Xloggc" | "-verbose" | "-verbosegc", _) => {
-                self.warn(&format!("Ignoring {option}; Ijen has no such log"))
-            }
+            ("-Xlog" | "-Xloggc" | "-verbose", _) => self.warn(&format!("Ignoring {option}; Ijen has no such log")),
             _ if self.ignores_unknown => {}
             _ => return refuse(format!("Unrecognized option: {option}")),
         }
@@ -265,6 +264,7 @@ impl Reader<'_, '_> {
             }
             ("BackgroundCompilation", Value::Boolean(is_on)) => self.options.wait_for_compiler = !is_on,
             ("PrintCompilation", Value::Boolean(is_on)) => self.options.print_compilation = is_on,
+            ("PrintGC", Value::Boolean(is_on)) => self.options.logs_collections = is_on,
             ("BytecodeVerificationLocal" | "BytecodeVerificationRemote", Value::Boolean(is_on)) => {
                 // Verifying the bootstrap loader's classes implies verifying the rest.
                 self.options.verification = match (flag.ends_with("Local"), is_on, self.options.verification) {

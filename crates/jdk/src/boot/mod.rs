@@ -5,7 +5,7 @@ mod image;
 mod launcher;
 mod properties;
 
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use ijen_classfile::MemberKey;
 use ijen_runtime::known_classes::{CLASS, STRING, THROWABLE};
@@ -27,7 +27,6 @@ const SYSTEM: &str = "java/lang/System";
 /// Boots the JDK, does what `launch` says, and ends the process.
 pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) -> ! {
     let jdk = Jdk {
-        started: Instant::now(),
         start_time: SystemTime::now(),
         class_path: BootClassPath::open(&launch),
         libjava: SharedLibrary::of_jdk(&launch.java_home, "libjava.so"),

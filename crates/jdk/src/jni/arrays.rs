@@ -7,7 +7,7 @@ use ijen_classfile::Kind;
 use ijen_runtime::memory::Primitive;
 use ijen_runtime::{Class, Env, Exception, Obj, Result};
 
-use super::{CRITICAL_DEPTH, JObject};
+use super::JObject;
 
 /// The modes of `Release*ArrayElements`.
 const COMMIT: i32 = 1;
@@ -127,13 +127,11 @@ pub fn set_region<T: Primitive>(
     Ok(())
 }
 
-/// The thread keeps running until the region ends, so nothing moves.
 pub fn enter_critical(env: &mut Env<'_>, array: Obj<'_>, is_copy: *mut u8) -> *mut u8 {
     set_is_copy(is_copy, false);
-    CRITICAL_DEPTH.set(CRITICAL_DEPTH.get() + 1);
-    array.raw(env).pointer(ARRAY_ELEMENTS as usize)
+    if env.pin(array.raw(env)) { array.raw(env).pointer(ARRAY_ELEMENTS as usize) } else { std::ptr::null_mut() }
 }
 
-pub fn exit_critical(_: &mut Env<'_>) {
-    CRITICAL_DEPTH.set(CRITICAL_DEPTH.get().saturating_sub(1));
+pub fn exit_critical(env: &mut Env<'_>, array: Obj<'_>) {
+    env.unpin(array.raw(env));
 }

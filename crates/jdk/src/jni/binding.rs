@@ -4,7 +4,7 @@
 
 use ijen_runtime::{Class, Env, Loader, Method, Obj, Result};
 
-use super::{CRITICAL_DEPTH, ERROR, JObject, JniEnv, OK};
+use super::{ERROR, JObject, JniEnv, OK};
 
 /// Runs `body` in the VM, and converts its result when its handles are gone.
 ///
@@ -15,15 +15,11 @@ pub unsafe fn enter<R: Outcome>(jni: JniEnv, body: impl FnOnce(&mut Env<'static>
     // SAFETY: the caller vouches for the thread and the handles.
     unsafe {
         let thread = jni.thread();
-        if CRITICAL_DEPTH.get() == 0 {
-            thread.start_running();
-        }
+        thread.start_running();
         let mut env = Env::in_open_scope(thread);
         let mark = env.handle_mark();
         let result = body(&mut env).finish(&env, mark);
-        if CRITICAL_DEPTH.get() == 0 {
-            thread.stop_running();
-        }
+        thread.stop_running();
         result
     }
 }

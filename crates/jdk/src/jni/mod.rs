@@ -15,7 +15,7 @@ mod references;
 mod strings;
 mod table;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering;
 
@@ -73,7 +73,6 @@ impl JObject {
 thread_local! {
     /// The floors that `PushLocalFrame` has replaced. It is never dropped, since destructors of a thread's data use JNI.
     static OUTER_FLOORS: RefCell<ManuallyDrop<Vec<usize>>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
-    static CRITICAL_DEPTH: Cell<u32> = const { Cell::new(0) };
 }
 
 pub fn prepare(thread: &Thread) {

@@ -78,7 +78,7 @@ natives! {
     b"jdk/internal/perf/Perf" => {
         b"registerNatives" => nothing,
         b"createLong" => create_counter,
-        b"highResCounter" => || jdk().started.elapsed().as_nanos() as i64,
+        b"highResCounter" => || vm().started.elapsed().as_nanos() as i64,
         b"highResFrequency" => || 1_000_000_000_i64,
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A class lives as long as its mirror. The mirror of one that can be unloaded is no root: it is kept alive by its
 //! loader, its instances, its frames and its array class's component. A loader in turn keeps alive each other loader
-//! whose classes it has been given, so whatever a class has resolved outlives it. After a full collection, the classes
+//! whose classes it has been given, so whatever a class has resolved outlives it. After the old space is marked, the classes
 //! and loaders that it did not reach are struck from every table and freed.
 
 use parking_lot::Mutex;
@@ -105,8 +105,10 @@ impl Env<'_> {
             }
             is_due
         };
-        if has_piled_up || is_over_limit() {
+        if is_over_limit() {
             self.collect_garbage();
+        } else if has_piled_up {
+            self.collect_old_space();
         }
         if is_over_limit() {
             self.collect_all_garbage();
@@ -115,7 +117,7 @@ impl Env<'_> {
     }
 }
 
-/// Frees what the full collection that has just ended did not reach.
+/// Frees what the collection that has just ended did not reach.
 pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
     let mut census = CENSUS.lock();
     let dead: Vec<_> = census.unloadable.extract_if(.., |(_, mirror)| mirror.raw(env).is_none()).collect();

@@ -72,15 +72,15 @@ pub trait Executor: Sync {
     fn discard_hoisted_reads(&self, env: &Env<'_>, world: &World, is_affected: &dyn Fn(&Method) -> bool);
 
     /// Shows the collector the references that compiled code keeps alive.
-    fn visit_code_constants(&self, world: &World, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef));
+    fn visit_code_constants(&self, world: &World, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef));
 
-    /// Shows a full collection the other references in compiled code, which it may clear.
+    /// Shows a collection of old objects the other references in compiled code, which it may clear.
     fn visit_weak_code_constants(&self, world: &World, visit: &mut dyn FnMut(&mut ObjRef));
 
     /// The classes are about to be freed; each of them, and no other, is [`Class::is_unloaded`].
     fn classes_unloaded(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]);
 
-    fn after_collection(&self, env: &Env<'_>, world: &World, was_full: bool);
+    fn after_collection(&self, env: &Env<'_>, world: &World, has_changed_old: bool);
 }
 
 /// Runs a native method, and returns its result as [`Value::to_slot`] gives it.

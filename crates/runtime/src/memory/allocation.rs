@@ -4,7 +4,7 @@ use ijen_abi::ObjRef;
 use ijen_abi::object::{ALIGNMENT, ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD};
 use ijen_abi::records::ShapeKind;
 use ijen_classfile::descriptor::Kind;
-use ijen_heap::Collection;
+use ijen_heap::{Collection, Pause};
 
 use super::{Env, KnownMethod, Obj, Primitive, Raw, idle};
 use crate::{Class, Exception, Result, vm};
@@ -50,7 +50,7 @@ impl<'s> Env<'s> {
                 if was_full && matches!(kind, Collection::Full { clear_soft: false }) {
                     return None;
                 }
-                was_full = super::collection::collect(env, world, kind, bytes);
+                was_full = super::collection::collect(env, world, kind, bytes) == Pause::Full;
                 attempt()
             });
             memory.or_else(|| env.thread().may_overdraw.get().then(|| vm().heap.allocate_past_maximum(bytes))?)

@@ -1,10 +1,11 @@
 //! Running a collection: showing the collector every root.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
-use ijen_heap::{Collection, Roots};
+use ijen_heap::{Collection, Pause, Roots};
 
 use super::Env;
 use crate::threads::World;
@@ -24,26 +25,30 @@ pub struct CollectionRecord {
 struct VmRoots<'w>(&'w World);
 
 impl Roots for VmRoots<'_> {
-    fn visit_strong(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    fn visit_strong(&mut self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         for thread in self.0.threads() {
-            visit_thread(self.0, thread, is_full, visit);
+            visit_thread(self.0, thread, includes_old, visit);
         }
         let vm = vm();
-        vm.globals.visit(is_full, visit);
-        vm.image_roots.iter().filter(|_| is_full).for_each(|&root| visit(&mut { root }));
+        vm.globals.visit(includes_old, visit);
+        vm.image_roots.iter().filter(|_| includes_old).for_each(|&root| visit(&mut { root }));
         vm.pending_references.visit(visit);
-        vm.executor.visit_code_constants(self.0, is_full, visit);
+        vm.executor.visit_code_constants(self.0, includes_old, visit);
     }
 
-    fn visit_weak(&mut self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-        vm().weak_globals.visit(is_full, visit);
-        if is_full {
+    fn visit_weak(&mut self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+        vm().weak_globals.visit(includes_old, visit);
+        if includes_old {
             vm().executor.visit_weak_code_constants(self.0, visit);
         }
     }
+
+    fn pinned(&mut self) -> Vec<ObjRef> {
+        self.0.threads().flat_map(|thread| thread.pins.borrow().clone()).collect()
+    }
 }
 
-fn visit_thread(world: &World, thread: &Thread, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+fn visit_thread(world: &World, thread: &Thread, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
     let record = &thread.record;
     let own = [
         &record.current_thread,
@@ -55,18 +60,18 @@ fn visit_thread(world: &World, thread: &Thread, is_full: bool, visit: &mut dyn F
     // SAFETY: the thread is stopped, so nothing else reaches its slots.
     let mut visit_cell = |slot: &Cell<ObjRef>| visit(unsafe { &mut *slot.as_ptr() });
     own.into_iter().chain(thread.handles.slots()).for_each(&mut visit_cell);
+    thread.pins.borrow_mut().iter_mut().for_each(&mut *visit);
     thread.visit_lock_stack(visit);
     for frame in world.frames(thread) {
         frame.visit_references(visit);
-        if is_full {
+        if includes_old {
             // A running method keeps its class loaded. Mirrors do not move, so a copy serves as the root.
             frame.activations(&mut |activation| visit(&mut activation.method.class().mirror_reference()));
         }
     }
 }
 
-/// Returns whether the collection was a full one.
-pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed_bytes: usize) -> bool {
+pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed_bytes: usize) -> Pause {
     let vm = vm();
     for thread in world.threads() {
         vm.heap.retire(&thread.record);
@@ -77,11 +82,11 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
     let outcome = unsafe { vm.heap.collect(kind, needed_bytes, &mut VmRoots(world)) };
     vm.pending_references.add(env, &outcome.pending_references);
-    if outcome.was_full {
+    if outcome.pause.has_changed_old() {
         vm.strings.forget_dead(env);
         crate::classes::unload_dead(env, world);
     }
-    vm.executor.after_collection(env, world, outcome.was_full);
+    vm.executor.after_collection(env, world, outcome.pause.has_changed_old());
     if vm.options.verify_heap {
         world.threads().for_each(|thread| vm.heap.retire(&thread.record));
         // SAFETY: the world is stopped, and every thread is retired.
@@ -90,17 +95,46 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     }
     vm.library.after_collection();
     super::idle::watch_if_large();
+    if outcome.has_background_work {
+        super::background::wake();
+    }
     let mut record = vm.collections.lock();
     record.time += start.elapsed();
-    record.last_full = outcome.was_full.then_some(start).or(record.last_full);
+    record.last_full = outcome.pause.has_marked_all().then_some(start).or(record.last_full);
     (record.most_used, record.survived) = (record.most_used.max(used), vm.heap.usage().used);
-    outcome.was_full
+    if vm.options.logs_collections {
+        log(outcome.pause, used, world.elapsed());
+    }
+    outcome.pause
+}
+
+/// In the shape of HotSpot's line, which tools read.
+fn log(pause: Pause, used_before: usize, time: Duration) {
+    let name = match pause {
+        Pause::Marking => "Mark",
+        Pause::Young => "Young",
+        Pause::Mixed => "Young (Mixed)",
+        Pause::Marked => "Remark",
+        Pause::Full => "Full",
+    };
+    let (vm, milliseconds) = (vm(), time.as_secs_f64() * 1e3);
+    let (uptime, number, usage) = (vm.started.elapsed().as_secs_f64(), vm.heap.collections() - 1, vm.heap.usage());
+    let [before, after, committed] = [used_before, usage.used, usage.committed].map(|bytes| bytes >> 20);
+    let sizes = format!("{before}M->{after}M({committed}M)");
+    // A closed stream is no reason to stop the program.
+    let _ =
+        writeln!(std::io::stdout(), "[{uptime:.3}s][info][gc] GC({number}) Pause {name} {sizes} {milliseconds:.3}ms");
 }
 
 impl Env<'_> {
     /// A full collection, as `System.gc` asks for.
     pub fn collect_garbage(&mut self) {
         self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: false }, 0));
+    }
+
+    /// Has the old space collected: at once if it is small, and otherwise in the background.
+    pub(crate) fn collect_old_space(&mut self) -> Pause {
+        self.stop_the_world(|env, world| collect(env, world, Collection::Old, 0))
     }
 
     /// A full collection that also clears soft references.

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use ijen_heap::Pause;
 
-use super::Env;
+use super::background::{self, Starter, as_vm_thread};
 use crate::threads::Event;
-use crate::{Thread, vm};
+use crate::vm;
 
 /// A heap smaller than this is not worth a thread or a pause.
 pub(super) const WORTH_RETURNING: usize = 40 << 20;
@@ -25,14 +25,8 @@ static WAKE: Event = Event::new();
 
 /// Due after whatever may have made the heap large.
 pub(super) fn watch_if_large() {
-    static IS_STARTED: Mutex<bool> = Mutex::new(false);
-    let start = || {
-        let mut is_started = IS_STARTED.lock();
-        // A process that has run out of threads tries again later.
-        *is_started = *is_started || std::thread::Builder::new().name("Ijen idle".into()).spawn(watch).is_ok();
-        *is_started
-    };
-    if !IS_WATCHING.load(Relaxed) && is_large(vm().heap.usage().committed) && start() {
+    static STARTER: Starter = Starter::new();
+    if !IS_WATCHING.load(Relaxed) && is_large(vm().heap.usage().committed) && STARTER.start("Ijen idle", watch) {
         IS_WATCHING.store(true, Relaxed);
         WAKE.set();
     }
@@ -48,16 +42,8 @@ fn watch() {
         let (mut schedule, mut used) = (Schedule::default(), processor_time_of_others());
         while is_large(committed()) {
             std::thread::sleep(TICK);
-            // A thread that runs without using time is asleep in a JNI critical region, and would hold up the rest.
-            let is_due = schedule.is_due(processor_time_of_others().saturating_sub(used), committed());
-            if is_due && !vm().threads.is_any_running() {
-                let thread = Thread::new(None);
-                thread.attach();
-                // SAFETY: this is the current thread, it is not running, and `thread` is not used again.
-                unsafe {
-                    thread.run(return_memory);
-                    thread.detach();
-                }
+            if schedule.is_due(processor_time_of_others().saturating_sub(used), committed()) {
+                return_memory();
                 schedule.after_collection(committed());
             }
             used = processor_time_of_others();
@@ -69,12 +55,22 @@ fn watch() {
     }
 }
 
-fn return_memory(env: &mut Env<'_>) {
-    env.collect_garbage();
+fn return_memory() {
+    // A large heap that has little to give back is spared a long pause.
+    if as_vm_thread(|env| env.collect_old_space()) != Pause::Full {
+        while background::is_busy() {
+            std::thread::sleep(TICK / 100);
+        }
+        if vm().heap.would_compacting_pay() {
+            as_vm_thread(|env| env.collect_garbage());
+        }
+    }
     vm().heap.release_free_memory();
     #[cfg(target_env = "gnu")]
     // SAFETY: this has no preconditions.
-    env.blocked(|| unsafe { libc::malloc_trim(0) });
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 fn processor_time_of_others() -> Duration {

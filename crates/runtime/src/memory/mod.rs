@@ -1,6 +1,7 @@
 //! The run-time data areas that all threads share, and the safe ways to reach objects in them.
 
 mod allocation;
+mod background;
 mod collection;
 pub mod faults;
 mod handle;
@@ -8,6 +9,7 @@ mod idle;
 mod known;
 pub mod metadata;
 mod object;
+mod pinning;
 mod references;
 mod roots;
 pub mod strings;

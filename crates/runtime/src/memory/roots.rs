@@ -88,9 +88,9 @@ impl RootTable {
         self.0.lock().chunks.iter().any(|chunk| chunk.as_ptr_range().contains(&slot))
     }
 
-    pub(crate) fn visit(&self, is_full: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
+    pub(crate) fn visit(&self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
         let mut slots = self.0.lock();
-        if is_full {
+        if includes_old {
             slots.chunks.iter_mut().flatten().for_each(visit);
         } else {
             // SAFETY: the world is stopped.

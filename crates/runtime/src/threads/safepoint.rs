@@ -56,12 +56,9 @@ impl Threads {
         // SAFETY: the thread is over.
         unsafe { Env::in_open_scope(thread).release_handles(0) };
         thread.handles.floor.set(0);
+        thread.pins.take();
         registry.all.retain(|&other| other != thread);
         registry.spare.push(thread);
-    }
-
-    pub(crate) fn is_any_running(&self) -> bool {
-        self.registry.lock().all.iter().any(|thread| thread.is_running.load(Ordering::Relaxed))
     }
 
     pub(crate) fn snapshot(&self) -> Vec<&'static Thread> {
@@ -81,9 +78,15 @@ impl Vm {
 /// The proof that every other thread is stopped.
 pub struct World {
     threads: Vec<&'static Thread>,
+    asked: Instant,
 }
 
 impl World {
+    /// Since the threads were asked to stop.
+    pub fn elapsed(&self) -> Duration {
+        self.asked.elapsed()
+    }
+
     pub fn threads(&self) -> impl Iterator<Item = &'static Thread> {
         self.threads.iter().copied()
     }
@@ -202,9 +205,10 @@ impl Env<'_> {
             drop(registry);
             current.wait_for_world();
         };
+        let asked = Instant::now();
         let are_stopped = others.into_iter().all(|thread| thread == current || wait_until_stopped(thread, deadline));
 
-        let result = are_stopped.then(|| body(self, &World { threads: threads.snapshot() }));
+        let result = are_stopped.then(|| body(self, &World { threads: threads.snapshot(), asked }));
 
         let registry = threads.registry.lock();
         registry.all.iter().for_each(|thread| disarm(thread));

@@ -1,6 +1,6 @@
 //! One operating-system thread that can run Java code.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicUsize, Ordering};
@@ -70,6 +70,8 @@ pub struct Thread {
     pub(super) locks: UnsafeCell<Vec<LockEntry>>,
     /// The object whose monitor it is queued on, or null.
     pub(crate) parked_on: Cell<ObjRef>,
+    /// The arrays whose elements native code is using in place.
+    pub(crate) pins: RefCell<Vec<ObjRef>>,
     pub(super) backoff: Backoff,
     /// `LockSupport`'s permit.
     permit: Event,

@@ -35,7 +35,7 @@ mod general {
             b"getProcessId" => || std::process::id() as i32,
             b"getVmArguments0" => system::runtime_arguments,
             b"getStartupTime" => || jdk().start_time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |it| it.as_millis() as i64),
-            b"getUptime0" => || jdk().started.elapsed().as_millis() as i64,
+            b"getUptime0" => || vm().started.elapsed().as_millis() as i64,
             b"getTotalThreadCount" => || CENSUS.lock().started as i64,
             b"getLiveThreadCount" => || CENSUS.lock().live as i32,
             b"getPeakThreadCount" => || CENSUS.lock().peak as i32,
