@@ -227,8 +227,13 @@ routines! {
         env.new_multi_array(class, &lengths).map(|array| set_object_result(env, array))
     }
 
-    fn monitor_enter(env, object: Obj<'_>) {
+    fn monitor_enter(env, object: Obj<'_>) -> Option<Transfer> {
         env.enter_contended_monitor(object);
+        Transfer::take_switch(env)
+    }
+
+    fn check_interrupt(env) -> Result<()> {
+        env.check_interrupt(None)
     }
 
     fn monitor_exit(env, object: Obj<'_>) -> Result<()> {
@@ -371,7 +376,9 @@ pub extern "C" fn call_native(thread: &'static Thread, method: &'static Method, 
     // SAFETY: generated code runs on this thread.
     unsafe {
         Env::enter(thread, |env| match run(env) {
-            Ok(value) => NativeResult { value, landing: std::ptr::null() },
+            Ok(value) => {
+                NativeResult { value, landing: Transfer::take_switch(env).map_or(std::ptr::null(), Transfer::publish) }
+            }
             Err(thrown) => NativeResult { value: 0, landing: unwind::unwind(env, thrown).publish() },
         })
     }

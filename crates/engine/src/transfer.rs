@@ -11,8 +11,9 @@ use ijen_classfile::bytecode::{self, Instruction};
 use ijen_classfile::descriptor;
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{BaselineCode, Code, CodeKind};
+use ijen_runtime::execution::continuation::{Pause, Switch};
 use ijen_runtime::execution::frame::{BYTECODE, FIRST_LOCAL, MONITOR};
-use ijen_runtime::{Method, Thread};
+use ijen_runtime::{Env, Method, Thread};
 use smallvec::{SmallVec, smallvec};
 
 use crate::x64;
@@ -28,13 +29,16 @@ pub struct Landing {
     pub sp: usize,
     /// For the result register and the first argument register.
     pub value: u64,
-    /// The words to put on the stack from `sp` up, highest first.
+    /// The words to put on the stack from `sp` up.
     pub words: usize,
     pub word_count: usize,
 }
 
 enum Payload {
+    /// Highest first.
     Stack(Words),
+    /// The landing has its words.
+    Borrowed,
     /// Stays where it is; its address is the value.
     Buffer(Words),
 }
@@ -171,6 +175,30 @@ impl Transfer {
         Self { payload: Payload::Stack(words), ..Self::jump(pc, fp, sp, 0) }
     }
 
+    /// Into or out of a continuation, if the running routine or native method has asked for that.
+    #[inline]
+    pub fn take_switch(env: &Env<'_>) -> Option<Self> {
+        env.thread().switch.get().and_then(|_| env.thread().switch.take()).map(|switch| Self::switch(env, switch))
+    }
+
+    fn switch(env: &Env<'_>, switch: Switch) -> Self {
+        match switch {
+            Switch::Begin { exit, method, argument } => {
+                Self::jump(x64::call_in_place(), exit, exit, u64::from(method.address()) << 32 | u64::from(argument.0))
+            }
+            Switch::Leave { fp } => Self::jump(x64::return_from_frame(), fp, fp, 0),
+            Switch::Resume { words, sp, fp, pause } => {
+                let pc = match pause {
+                    Pause::Enter => x64::return_from_routine(),
+                    Pause::Reenter { was_notified: false } if env.is_interrupted() => x64::return_interrupted(),
+                    _ => x64::return_from_frame(),
+                };
+                let landing = Landing { pc, fp, sp, value: 0, words: words.addr(), word_count: words.len() };
+                Self { landing, payload: Payload::Borrowed }
+            }
+        }
+    }
+
     /// Puts the transfer where it lasts until this thread's next one.
     pub fn publish(self) -> *const Landing {
         // Not a thread-local: native threads detach, and so run Java code, after those have been dropped.
@@ -181,8 +209,10 @@ impl Transfer {
         // SAFETY: the box is this thread's, and the stub has finished with the previous transfer.
         let latest = unsafe { &mut *cell.load(Relaxed).cast::<Self>() };
         *latest = self;
-        match &latest.payload {
+        match &mut latest.payload {
+            Payload::Borrowed => {}
             Payload::Stack(words) => {
+                words.reverse();
                 (latest.landing.words, latest.landing.word_count) = (words.as_ptr() as usize, words.len());
             }
             Payload::Buffer(words) => latest.landing.value = words.as_ptr() as u64,

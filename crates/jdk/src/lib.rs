@@ -22,7 +22,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use ijen_runtime::execution::Activation;
-use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Result, Value};
+use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Raw, Result, Value};
 
 pub use boot::run;
 use class_path::BootClassPath;
@@ -50,6 +50,14 @@ impl Library for Jdk {
 
     fn after_collection(&self) {
         threads::wake_dormant();
+    }
+
+    fn unmount_to_enter(&self, env: &mut Env<'_>, monitor: Obj<'_>) -> bool {
+        threads::unmounting::enter(env, monitor)
+    }
+
+    fn notified(&self, thread: Raw<'_>) {
+        threads::unmounting::notified(thread);
     }
 
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction> {

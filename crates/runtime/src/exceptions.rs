@@ -14,7 +14,7 @@ use crate::{Class, Env, Global, KnownClass, KnownField, Obj, Raw, Reference, Tex
 #[must_use]
 pub struct Thrown(());
 
-pub type Result<T> = std::result::Result<T, Thrown>;
+pub type Result<T, E = Thrown> = std::result::Result<T, E>;
 
 static MESSAGE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "detailMessage");
 static CAUSE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "cause");
@@ -219,6 +219,7 @@ impl<'s> Env<'s> {
 
     #[cold]
     pub fn throw_out_of_memory(&mut self, message: &str) -> Thrown {
+        self.forget_scoped_values();
         let is_nested = self.thread().is_out_of_memory.replace(true);
         if is_nested || SPARE_OUT_OF_MEMORY.get().is_none() {
             return self.throw_spare(&SPARE_OUT_OF_MEMORY, "the heap is too small; raise -Xmx");
@@ -230,8 +231,8 @@ impl<'s> Env<'s> {
 
     #[cold]
     pub fn throw_stack_overflow(&mut self) -> Thrown {
-        let thread = self.thread();
-        thread
+        self.forget_scoped_values();
+        self.thread()
             .with_overflow_allowance(|| self.throw_plain(Exception::StackOverflow))
             .unwrap_or_else(|| self.throw_spare(&SPARE_STACK_OVERFLOW, "the stack is too small; raise -Xss"))
     }

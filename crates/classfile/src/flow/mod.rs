@@ -2,11 +2,13 @@
 
 mod depths;
 mod liveness;
+mod monitors;
 mod references;
 mod slots;
 
 pub use depths::{StackDepths, stack_depths};
 pub use liveness::Liveness;
+pub use monitors::monitor_depth;
 pub use references::{FrameMap, ReferenceMaps};
 pub use slots::SlotSet;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ijen_abi::ObjRef;
-use ijen_jit::{LinkGuard, ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
+use ijen_jit::{LinkGuard, Location, ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{Code, CodeKind, OptimizedFrames};
 use ijen_runtime::{Method, World};
@@ -59,6 +59,20 @@ impl OptimizedFrames for OptimizedCode {
 
     fn activations(&self, pc: usize, report: &mut dyn FnMut(&'static Method, u32)) {
         self.site(pc).chain().for_each(|(method, bci)| report(self.tables.method(method), bci));
+    }
+
+    fn local_object(&self, frame: &Frame, depth: usize, local: usize) -> ObjRef {
+        let slots = self.site(frame.pc).frames().nth(depth).map(|values| values.slots).unwrap_or_default();
+        match slots.into_iter().find(|&(slot, _)| slot as usize == local) {
+            // SAFETY: the thread is stopped, and the site says that the place holds a reference.
+            Some((_, Location::Reference(place))) => unsafe { *address_of(frame, place).cast() },
+            Some((_, Location::Object(object))) => self.tables.object(object),
+            _ => ObjRef::NULL,
+        }
+    }
+
+    fn named_objects(&self) -> Vec<ObjRef> {
+        self.tables.references().collect()
     }
 }
 

@@ -166,8 +166,14 @@ impl Registry {
     }
 }
 
-/// The start of each piece of code that has a frame.
+/// The start of each piece of code that has a frame, on a stack or frozen.
 pub fn running_code(world: &World) -> HashSet<usize> {
+    let mut running = code_on_stacks(world);
+    running.extend(Code::with_frozen_frames(world));
+    running
+}
+
+fn code_on_stacks(world: &World) -> HashSet<usize> {
     world.threads().flat_map(|thread| world.frames(thread)).map(|frame| frame.code.start()).collect()
 }
 
@@ -272,9 +278,10 @@ pub fn visit_weak_code_constants(world: &World, visit: &mut dyn FnMut(&mut ObjRe
 }
 
 fn visit_all(world: &World, is_strong: bool, visit: &mut dyn FnMut(&mut ObjRef)) {
-    let (registry, running) = (REGISTRY.lock(), running_code(world));
+    let (registry, running) = (REGISTRY.lock(), code_on_stacks(world));
     for code in &registry.all {
-        code.tables.visit_references([is_strong, running.contains(&code.start) == is_strong], visit);
+        let is_running = running.contains(&code.start) || code.0.has_outgrown_keeper();
+        code.tables.visit_references([is_strong, is_running == is_strong], visit);
     }
 }
 

@@ -30,4 +30,4 @@ pub use context::Context;
 pub use interpreter::interpreter;
 pub use patching::{FIVE_BYTE_NOP, TEST_IN_PLACE_OF_JUMP, call_from, deoptimize_on_return};
 pub use shortcuts::shortcuts_of;
-pub use stubs::{rethrow, stub_address};
+pub use stubs::{call_in_place, rethrow, return_from_frame, return_from_routine, return_interrupted, stub_address};

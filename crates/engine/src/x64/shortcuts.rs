@@ -10,7 +10,7 @@ use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
 use ijen_asm::{Cond, FloatOp, Mem, Precision, Xmm};
 use ijen_classfile::{Kind, descriptor};
-use ijen_runtime::{Class, Method};
+use ijen_runtime::{Class, Method, Thread};
 
 use super::calls::{ARGUMENTS_END, load_arguments};
 use super::emitter::{Emitter, stub};
@@ -25,6 +25,9 @@ enum Shortcut {
     GetClass,
     /// The field of the thread at this offset.
     ThreadField(usize),
+    SetThreadField(usize),
+    /// Changes the count of critical sections.
+    Pin(i32),
     /// The result has the bits of the argument.
     Identity,
     SquareRoot,
@@ -49,8 +52,10 @@ enum Shortcut {
 
 /// What gives the entries of this class's shortcuts, if it has any.
 pub fn shortcuts_of(class: &Class) -> Option<fn(&Method) -> Option<usize>> {
-    const OTHERS: [&[u8]; 5] = [
+    const OTHERS: [&[u8]; 7] = [
         b"java/lang/Thread",
+        b"java/lang/VirtualThread",
+        b"jdk/internal/vm/Continuation",
         b"java/lang/Float",
         b"java/lang/Double",
         b"java/lang/StrictMath",
@@ -72,6 +77,11 @@ fn find(method: &Method) -> Option<Shortcut> {
         (b"java/lang/Thread", b"currentThread") => ThreadField(offset_of!(ThreadRecord, current_thread)),
         (b"java/lang/Thread", b"currentCarrierThread") => ThreadField(offset_of!(ThreadRecord, carrier_thread)),
         (b"java/lang/Thread", b"scopedValueCache") => ThreadField(offset_of!(ThreadRecord, scoped_value_cache)),
+        (b"java/lang/Thread", b"setScopedValueCache") => SetThreadField(offset_of!(ThreadRecord, scoped_value_cache)),
+        (b"java/lang/Thread", b"ensureMaterializedForStackWalk") => Nothing,
+        (b"java/lang/VirtualThread", name) if name.starts_with(b"notifyJvmti") => Nothing,
+        (b"jdk/internal/vm/Continuation", b"pin") => Pin(1),
+        (b"jdk/internal/vm/Continuation", b"unpin") => Pin(-1),
         (b"java/lang/Float", b"floatToRawIntBits" | b"intBitsToFloat") => Identity,
         (b"java/lang/Double", b"doubleToRawLongBits" | b"longBitsToDouble") => Identity,
         (b"java/lang/ref/Reference", b"refersTo0") => RefersTo,
@@ -123,6 +133,8 @@ fn generate(a: &mut Emitter, shortcut: Shortcut) {
             a.mov(W32, Rax, Mem::at(Rax, offset_of!(ClassRecord, shape.mirror) as i32));
         }
         Shortcut::ThreadField(offset) => a.mov(W32, Rax, thread(offset)),
+        Shortcut::SetThreadField(offset) => a.mov(W32, thread(offset), first),
+        Shortcut::Pin(change) => a.add(W32, thread(offset_of!(Thread, critical_sections)), change),
         Shortcut::Identity => a.mov(W64, Rax, first),
         Shortcut::SquareRoot => {
             a.mov_float(Precision::Double, Xmm(0), first);

@@ -8,7 +8,8 @@ use ijen_abi::address::{CARD_DIRTY, CARD_SHIFT, CARDS};
 use ijen_abi::object::{CARDED_ARRAY_LENGTH, header};
 use ijen_abi::records::{CLASS_KEY_SHIFT, ClassRecord, ShapeKind, ThreadRecord};
 use ijen_abi::x64::{
-    FRAME, RESULT, SCRATCH_VECTOR, THREAD, array_length, field, load_class, search_lookup, stub_argument, thread,
+    ARGUMENTS, CALLEE, CALLEE_ENTRY, FRAME, RESULT, SCRATCH_VECTOR, THREAD, array_length, field, load_class,
+    search_lookup, stub_argument, thread,
 };
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
@@ -42,9 +43,12 @@ fn enter_rust(a: &mut Emitter, routine: Routine, keeps: Keeps) {
     a.jump_to(if keeps == Keeps::GeneralRegisters { call_saving_general() } else { call_saving_all() });
 }
 
+fn vector(number: u8) -> Mem {
+    Mem::at(FRAME, EXIT_FLOAT_REGISTERS - EXIT_FLOAT_SIZE * i32::from(number))
+}
+
 /// The rest of an exit frame, around a call of the routine in `rax`.
 fn call_saving(a: &mut Emitter, vectors: u8) {
-    let vector = |number: u8| Mem::at(FRAME, EXIT_FLOAT_REGISTERS - EXIT_FLOAT_SIZE * i32::from(number));
     Reg::ALL[1..].iter().for_each(|&register| a.push(register));
     a.sub(W64, Rsp, EXIT_FLOAT_SIZE * i32::from(vectors));
     (0..vectors).for_each(|number| a.store_vector(vector(number), Xmm(number)));
@@ -54,6 +58,10 @@ fn call_saving(a: &mut Emitter, vectors: u8) {
     a.call_indirect(Rax);
     a.test(W64, Rax, Rax);
     a.jump_to_if(Cond::NOT_ZERO, land());
+    restore_and_return(a, vectors);
+}
+
+fn restore_and_return(a: &mut Emitter, vectors: u8) {
     (0..vectors).for_each(|number| a.load_vector(Xmm(number), vector(number)));
     for register in Reg::ALL.into_iter().filter(|register| ![Rsp, FRAME, THREAD].contains(register)) {
         a.mov(W64, register, Mem::at(FRAME, EXIT_REGISTERS - 8 * register as i32));
@@ -75,9 +83,8 @@ lazy_stubs! {
         a.bind(copy);
         a.sub(W64, Rcx, 1);
         a.jump_if_short(Cond::Below, copied);
-        a.mov(W64, Rdx, Mem::at(Rsi, 0));
+        a.mov(W64, Rdx, Mem::indexed(Rsi, Rcx, 3, 0));
         a.mov(W64, Mem::indexed(Rsp, Rcx, 3, 0), Rdx);
-        a.add(W64, Rsi, 8);
         a.jump_short(copy);
         a.bind(copied);
         a.mov(W64, FRAME, at(offset_of!(Landing, fp)));
@@ -85,6 +92,25 @@ lazy_stubs! {
         a.mov(W64, RESULT, at(offset_of!(Landing, value)));
         a.mov(W64, Rdi, RESULT);
         a.jump_indirect(Rcx);
+    }
+
+    // The next four go on from a frame that is given up.
+    pub fn return_from_frame(a) { a.close_frame_and_return() }
+    pub fn return_from_routine(a) { restore_and_return(a, 16) }
+
+    pub fn return_interrupted(a) {
+        a.leave();
+        enter_rust(a, routines::check_interrupt, Keeps::GeneralRegisters);
+    }
+
+    /// Calls the method in the upper half of `rax` with the lower half and zero.
+    pub fn call_in_place(a) {
+        a.leave();
+        a.mov(W32, ARGUMENTS[0], Rax);
+        a.xor(W32, ARGUMENTS[1], ARGUMENTS[1]);
+        a.shr(W64, Rax, 32);
+        a.mov(W32, CALLEE, Rax);
+        a.jump_indirect(CALLEE_ENTRY);
     }
 
     pub fn link(a) { enter_rust(a, routines::link, Keeps::GeneralRegisters) }

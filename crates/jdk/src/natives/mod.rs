@@ -41,6 +41,9 @@ pub fn find(method: &Method) -> Option<NativeFunction> {
         inflater::find,
         management::find,
         crate::foreign::find,
+        crate::threads::continuations::find,
+        crate::threads::snapshot::find,
+        crate::threads::unmounting::find,
     ];
     if method.polymorphic() == Some(Polymorphic::LinkToNative) {
         return Some(crate::foreign::link_to_native);

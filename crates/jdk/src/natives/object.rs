@@ -8,6 +8,7 @@ use ijen_runtime::known_classes::CLONEABLE;
 use ijen_runtime::{Env, Exception, Obj, Result, vm};
 
 use super::binding::{natives, nothing};
+use crate::threads::unmounting;
 
 natives! {
     b"java/lang/Object" => {
@@ -55,6 +56,7 @@ fn clone<'s>(env: &mut Env<'s>, this: Obj<'_>) -> Result<Obj<'s>> {
 fn wait(env: &mut Env<'_>, this: Obj<'_>, millis: i64) -> Result<()> {
     match millis {
         ..0 => Err(env.throw(Exception::IllegalArgument, "timeout value is negative")),
+        _ if unmounting::wait(env, this, millis)? => Ok(()),
         0 => env.wait(this, None),
         _ => env.wait(this, Some(Duration::from_millis(millis as u64))),
     }

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 
 use super::binding::natives;
 use super::{class, stack_walker};
+use crate::jdk;
 use crate::objects::{self, interned};
-use crate::{jdk, threads};
+use crate::threads::{self, continuations};
 
 const NATIVE_LINE: i32 = -2;
 const UNKNOWN_LINE: i32 = -1;
@@ -45,7 +46,9 @@ pub fn is_shown(method: &Method) -> bool {
 
 /// Whether stack traces leave the method out by default.
 pub fn is_hidden(method: &Method) -> bool {
-    method.class().is_hidden() || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;")
+    method.class().is_hidden()
+        || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;")
+        || continuations::is_base_method(method)
 }
 
 fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
@@ -57,7 +60,7 @@ fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
     let mut unloadable = SmallVec::<[&'static Class; 16]>::new();
     // The frames that are making the throwable are left out: first those with the one name, then the other.
     let mut makers: &[&[u8]] = &[b"fillInStackTrace", b"<init>"];
-    env.frames().for_each_activation(|Activation { method, bci }| {
+    env.own_frames().for_each_activation(|Activation { method, bci }| {
         while let [name, rest @ ..] = makers {
             if class.is_subtype_of(method.class()) && method.name() == *name {
                 return ControlFlow::Continue(());
@@ -117,12 +120,17 @@ fn visible(frames: Frames<'_>) -> Vec<Activation> {
     stack
 }
 
-/// The stack of a `java.lang.Thread` that is alive. Its classes stay loaded for the scope of `env`.
+/// The stack of a `java.lang.Thread` that is alive and not unmounted. Its classes stay loaded for the scope of `env`.
 pub fn of_thread(env: &Env<'_>, world: &World, thread: Raw<'_>) -> Option<Vec<Activation>> {
-    let stack = visible(world.frames(threads::vm_thread(thread)?));
+    let stack = visible(threads::frames(world, thread)?);
+    keep_classes(env, &stack);
+    Some(stack)
+}
+
+/// For the scope of `env`.
+pub fn keep_classes(env: &Env<'_>, stack: &[Activation]) {
     let classes = stack.iter().map(|activation| activation.method.class());
     classes.filter(|class| class.is_unloadable()).for_each(|class| _ = class.mirror(env));
-    Some(stack)
 }
 
 fn line(Activation { method, bci }: Activation) -> i32 {

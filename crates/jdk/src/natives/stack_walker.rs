@@ -7,8 +7,9 @@ use ijen_runtime::{
     Class, Env, Exception, KnownClass, KnownField, KnownMethod, Method, Obj, Raw, Reference, Result, Value,
 };
 
-use super::binding::{Unused, natives};
+use super::binding::{Unused, natives, nothing};
 use super::stack_trace;
+use crate::threads::continuations;
 use crate::{invoke, objects};
 
 const CLASS_INFO_ONLY: i32 = 0x2;
@@ -29,6 +30,8 @@ natives! {
     b"java/lang/StackStreamFactory$AbstractStackWalker" => {
         b"callStackWalk" => start,
         b"fetchStackFrames" => fetch,
+        // A walk lists the frames of all its continuations at once.
+        b"setContinuation" => nothing,
     }
     b"java/lang/StackFrameInfo" => {
         b"expandStackFrameInfo" => expand,
@@ -36,8 +39,10 @@ natives! {
 }
 
 /// A walk in progress. It lives in the native frame of [`start`], so the frames to report are those above it.
-struct Walk {
+struct Walk<'s> {
     mode: i32,
+    /// The walk ends with the innermost continuation of this scope.
+    scope: Option<Obj<'s>>,
     reported: Cell<usize>,
     /// Most walks end in their first batch, so the whole stack is listed only for a second.
     all: OnceCell<Vec<Activation>>,
@@ -49,14 +54,24 @@ fn is_walker(class: &Class) -> bool {
         && (class.name() == b"java/lang/StackWalker" || is_base(class) || class.superclass().is_some_and(is_base))
 }
 
-impl Walk {
+impl Walk<'_> {
+    fn shows(&self, activation: &Activation) -> bool {
+        self.mode & SHOW_HIDDEN_FRAMES != 0 || stack_trace::is_shown(activation.method)
+    }
+
     /// The frames to report, up to at least `limit` of them.
     fn list(&self, env: &Env<'_>, limit: usize) -> Vec<Activation> {
         let (mut stack, mut has_begun) = (Vec::new(), false);
         for frame in env.frames().skip_while(|frame| frame.fp < std::ptr::from_ref(self) as usize) {
+            if let Some(continuation) = frame.continuation(env) {
+                if continuations::is_of_scope(continuation, self.scope.map(|scope| scope.raw(env))) {
+                    break;
+                }
+                continue;
+            }
             frame.activations(&mut |activation| {
                 has_begun = has_begun || !is_walker(activation.method.class());
-                if has_begun && (self.mode & SHOW_HIDDEN_FRAMES != 0 || stack_trace::is_shown(activation.method)) {
+                if has_begun && self.shows(&activation) {
                     stack.push(activation);
                 }
             });
@@ -102,8 +117,8 @@ fn start<'s>(
     walker: Obj<'_>,
     mode: i32,
     skipped: i32,
-    _scope: Unused,
-    _continuation: Unused,
+    scope: Option<Obj<'_>>,
+    continuation: Option<Obj<'_>>,
     end: i32,
     start: i32,
     buffer: Obj<'_>,
@@ -112,8 +127,14 @@ fn start<'s>(
     if mode & FILL_LIVE_FRAMES != 0 {
         return Err(env.throw(Exception::UnsupportedOperation, "Ijen does not support LiveStackFrame yet"));
     }
-    let walk = Walk { mode, reported: Cell::new(0), all: OnceCell::new() };
-    let stack = walk.list(env, end as usize);
+    let walk = Walk { mode, scope, reported: Cell::new(0), all: OnceCell::new() };
+    let stack = match continuation {
+        Some(continuation) => {
+            let frozen = continuations::activations(env, continuation, scope);
+            walk.all.get_or_init(|| frozen.into_iter().filter(|it| walk.shows(it)).collect()).clone()
+        }
+        None => walk.list(env, end as usize),
+    };
     let count = walk.report(env, &stack, buffer, start, end)?;
     let anchor = Value::Long(&raw const walk as i64);
     CONSUME.call(env, &[walker.into(), anchor, skipped.into(), count.into(), start.into(), (start + count).into()])

@@ -51,17 +51,6 @@ natives! {
     b"jdk/internal/misc/PreviewFeatures" => {
         b"isPreviewEnabled" => || vm().options.enable_preview,
     }
-    b"jdk/internal/vm/ContinuationSupport" => {
-        b"isSupported0" => || false,
-    }
-    b"jdk/internal/vm/Continuation" => {
-        b"registerNatives" => nothing,
-    }
-    // With no continuations, no virtual thread ever waits to be unblocked.
-    b"java/lang/VirtualThread" => {
-        b"registerNatives" => nothing,
-        b"takeVirtualThreadListToUnblock" => |env: &mut Env| env.blocked(wait_forever),
-    }
     // With no vector intrinsics, the library prefers 64 bits, which tells its users not to bother.
     b"jdk/internal/vm/vector/VectorSupport" => {
         b"registerNatives" => || 0_i32,
@@ -120,12 +109,6 @@ fn is_containerized() -> bool {
     unsafe {
         let mut mount: libc::statvfs = std::mem::zeroed();
         libc::statvfs(c"/sys/fs/cgroup".as_ptr(), &mut mount) == 0 && mount.f_flag & libc::ST_RDONLY != 0
-    }
-}
-
-fn wait_forever() {
-    loop {
-        std::thread::park();
     }
 }
 

@@ -3,26 +3,25 @@
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-use ijen_abi::ObjRef;
-use ijen_runtime::{Env, Exception, Obj, Result, Thread};
+use ijen_runtime::{Env, Exception, Method, Obj, Result, Thread};
 
 use super::binding::{Unused, natives, nothing};
 use super::stack_trace;
 use crate::objects;
-use crate::threads::{self, THREAD};
+use crate::threads::{self, THREAD, unmounting};
 
 /// The library gives the main thread the number before this, and counts on from here itself.
 static NEXT_ID: AtomicI64 = AtomicI64::new(4);
 
 natives! {
     b"java/lang/Thread" => {
-        // Linux ignores priorities, and the other two are for other systems and for the compiler.
-        b"registerNatives" | b"setPriority0" | b"clearInterruptEvent" | b"ensureMaterializedForStackWalk" => nothing,
+        // Linux ignores priorities, and the last is for other systems.
+        b"registerNatives" | b"setPriority0" | b"clearInterruptEvent" => nothing,
         b"currentThread" => current,
         b"currentCarrierThread" => carrier,
-        b"setCurrentThread" => |env: &mut Env, _: Unused, it: Obj| env.thread().record.current_thread.set(it.raw(env).reference()),
+        b"setCurrentThread" => set_current,
         b"scopedValueCache" => scoped_value_cache,
-        b"setScopedValueCache" => set_scoped_value_cache,
+        b"findScopedValueBindings" => find_scoped_value_bindings,
         b"start0" => threads::start,
         b"yield0" => |env: &mut Env| env.blocked(std::thread::yield_now),
         b"sleepNanos0" => sleep,
@@ -49,8 +48,31 @@ fn scoped_value_cache<'s>(env: &mut Env<'s>) -> Option<Obj<'s>> {
     unsafe { env.adopt(env.thread().record.scoped_value_cache.get()) }
 }
 
-fn set_scoped_value_cache(env: &mut Env<'_>, cache: Option<Obj<'_>>) {
-    env.thread().record.scoped_value_cache.set(cache.map_or(ObjRef::NULL, |cache| cache.raw(env).reference()));
+fn set_current(env: &mut Env<'_>, _: Unused, thread: Obj<'_>) {
+    env.thread().record.current_thread.set(thread.raw(env).reference());
+    if env.thread().locked_objects().len() != 0 && unmounting::is_supported() {
+        env.change_monitor_owner();
+    }
+}
+
+/// The first argument of the innermost `runWith`, which keeps that alive.
+fn find_scoped_value_bindings<'s>(env: &mut Env<'s>) -> Option<Obj<'s>> {
+    let binds = |method: &Method| {
+        let class = method.class();
+        let is_binder = matches!(class.name(), b"java/lang/Thread" | b"java/lang/ScopedValue$Carrier");
+        is_binder && class.loader().is_bootstrap() && method.name() == b"runWith"
+    };
+    env.own_frames().find_map(|frame| {
+        let (mut depth, mut found) = (0, None);
+        frame.activations(&mut |activation| {
+            if found.is_none() && binds(activation.method) {
+                // SAFETY: that local is such an argument.
+                found = unsafe { frame.local_object(env, depth, 1) };
+            }
+            depth += 1;
+        });
+        found.map(|bindings| env.handle(bindings))
+    })
 }
 
 fn sleep(env: &mut Env<'_>, nanos: i64) -> Result<()> {

@@ -1,14 +1,17 @@
 //! The life of a `java.lang.Thread`: starting, attaching and ending.
 
+pub mod continuations;
 pub mod snapshot;
+pub mod unmounting;
 
 use std::ffi::c_void;
 use std::io;
 use std::sync::OnceLock;
 
+use ijen_runtime::execution::Frames;
 use ijen_runtime::{
     Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, Result, Text, Thread, ThreadStatus, Thrown,
-    vm,
+    World, vm,
 };
 use parking_lot::{Condvar, Mutex};
 
@@ -83,11 +86,25 @@ pub fn is_virtual(class: &ijen_runtime::Class) -> bool {
     VIRTUAL.is_supertype_of(class)
 }
 
+/// What a platform thread or a mounted virtual thread runs on.
+pub fn carrier_of(world: &World, object: Raw<'_>) -> Option<&'static Thread> {
+    vm_thread(object).or_else(|| world.threads().find(|it| it.record.current_thread.get() == object.reference()))
+}
+
+/// The frames of a platform thread, or of a virtual thread that is mounted and has its frames back.
+pub fn frames<'w>(world: &'w World, object: Raw<'_>) -> Option<Frames<'w>> {
+    let thread = carrier_of(world, object)?;
+    let of_carrier = thread.is_carrying().then(|| world.frames(thread).below_mount()).flatten();
+    match vm_thread(object) {
+        Some(_) => of_carrier.or_else(|| Some(world.frames(thread))),
+        None => of_carrier.map(|_| world.frames(thread).above_mount()),
+    }
+}
+
 /// The platform threads that are alive.
 pub fn live_threads<'s>(env: &Env<'s>) -> Vec<Obj<'s>> {
     let objects = env.threads().into_iter().filter_map(|thread| thread.object(env));
-    let is_listed =
-        |&object: &Raw<'_>| vm_thread(object).is_some() && status(object) != 0 && !is_virtual(object.class());
+    let is_listed = |&object: &Raw<'_>| vm_thread(object).is_some() && status(object) != 0;
     objects.filter(is_listed).map(|object| env.handle(object)).collect()
 }
 

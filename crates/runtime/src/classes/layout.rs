@@ -42,6 +42,7 @@ fn leading_fields(class: &[u8]) -> &'static [(&'static str, Kind)] {
         b"java/lang/invoke/LambdaForm" => &[("vmentry", Reference)],
         b"java/lang/invoke/MemberName" => &[("vmMethod", Int), ("vmOffset", Int)],
         b"java/lang/invoke/ResolvedMethodName" => &[("vmMethod", Int)],
+        b"jdk/internal/vm/StackChunk" => &[("vmWords", Reference), ("vmReferences", Reference)],
         b"jdk/internal/foreign/abi/NativeEntryPoint" => &[("downcallStubAddress", Long)],
         _ => &[],
     }

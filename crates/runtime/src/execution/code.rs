@@ -15,6 +15,7 @@ use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 use super::Frame;
+use super::keeper::Keeper;
 use crate::memory::metadata::MetaSlice;
 use crate::{Method, fatal, vm};
 
@@ -27,6 +28,12 @@ pub trait OptimizedFrames: Any + Send + Sync {
 
     /// Reports the method and bci of each activation in the frame, innermost first.
     fn activations(&self, pc: usize, report: &mut dyn FnMut(&'static Method, u32));
+
+    /// The object in a local of the activation that is `depth` from the innermost. Null if it was never allocated.
+    fn local_object(&self, frame: &Frame, depth: usize, local: usize) -> ObjRef;
+
+    /// The objects that the code names so far, and the mirrors of its classes that can be unloaded.
+    fn named_objects(&self) -> Vec<ObjRef>;
 }
 
 pub enum CodeKind {
@@ -53,6 +60,7 @@ pub struct BaselineCode {
 pub struct Code {
     range: Range<usize>,
     pub kind: CodeKind,
+    pub(super) keeper: Keeper,
 }
 
 struct Space {
@@ -183,7 +191,11 @@ impl Reservation {
     pub fn install(self, kind: CodeKind, name: impl FnOnce() -> String) -> &'static Code {
         let range = std::mem::ManuallyDrop::new(self).0.clone();
         let mut kind = Some(kind);
-        let code = MetaSlice::from_fn(1, |_| Code { range: range.clone(), kind: kind.take().expect("made once") });
+        let code = MetaSlice::from_fn(1, |_| Code {
+            range: range.clone(),
+            kind: kind.take().expect("made once"),
+            keeper: Keeper::default(),
+        });
         let mut space = SPACE.1.lock();
         space.announce(&code, name);
         space.installed.insert(range.start, code);
@@ -228,6 +240,10 @@ impl Code {
         range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(0, Ordering::Release));
         let code = SPACE.1.lock().installed.remove(&range.start);
         drop((code, Reservation(range)));
+    }
+
+    pub(super) fn for_each(visit: impl FnMut(&Self)) {
+        SPACE.1.lock().installed.values().map(|code| &code[0]).for_each(visit);
     }
 
     /// The bytes that code takes up.

@@ -25,7 +25,7 @@ use ijen_classfile::bytecode::{self, Instruction};
 use ijen_classfile::descriptor;
 
 use super::code::{Code, CodeKind};
-use crate::{Env, Method, Thread, Tiers, vm};
+use crate::{Env, Method, Raw, Thread, Tiers, vm};
 
 pub const METHOD: i32 = -4;
 pub const MONITOR: i32 = -8;
@@ -40,6 +40,8 @@ pub const EXIT_REGISTERS: i32 = -16;
 /// Likewise for the floating-point registers, [`EXIT_FLOAT_SIZE`] bytes each.
 pub const EXIT_FLOAT_REGISTERS: i32 = EXIT_REGISTERS - 15 * 8 - EXIT_FLOAT_SIZE;
 pub const EXIT_FLOAT_SIZE: i32 = 16;
+/// What such a frame takes below its link.
+pub const EXIT_SIZE: usize = (15 * EXIT_FLOAT_SIZE - EXIT_FLOAT_REGISTERS) as usize;
 /// In an entry frame: the thread's exit frame when it was made.
 pub const ENTRY_PREVIOUS_EXIT: i32 = -8;
 
@@ -75,7 +77,7 @@ impl Frame {
     /// # Safety
     /// `fp` must be a Java or exit frame.
     #[inline]
-    unsafe fn caller_of(fp: usize, exit: usize) -> Self {
+    pub(super) unsafe fn caller_of(fp: usize, exit: usize) -> Self {
         // SAFETY: every frame starts with these two.
         let (fp, pc) = unsafe { (read(fp, 0), read(fp, 8)) };
         Self { fp, pc, code: Code::containing(pc).expect("a return address is in generated code"), exit }
@@ -155,6 +157,20 @@ impl Frame {
         }
     }
 
+    /// The object in a local of the activation that is `depth` from the innermost.
+    ///
+    /// # Safety
+    /// The local must be a live reference.
+    pub unsafe fn local_object<'e>(&self, env: &'e Env<'_>, depth: usize, local: usize) -> Option<Raw<'e>> {
+        // SAFETY: the collector keeps it current.
+        unsafe {
+            match &self.code.kind {
+                CodeKind::Optimized(code) => Raw::nullable(env, code.local_object(self, depth, local)),
+                _ => Raw::nullable(env, *self.slot(local).cast()),
+            }
+        }
+    }
+
     fn keeps_operands(&self) -> bool {
         // SAFETY: it is an exit frame.
         self.exit == 0 || unsafe { read::<u64>(self.exit, EXIT_KEEPS_OPERANDS) } != 0
@@ -208,6 +224,7 @@ fn pending_argument_slots(method: &Method, bci: u32) -> usize {
 pub struct Frames<'a> {
     previous: Option<Frame>,
     exit: usize,
+    ends_at_mount: bool,
     stopped: PhantomData<&'a ()>,
 }
 
@@ -215,7 +232,17 @@ impl Frames<'_> {
     /// # Safety
     /// The thread must be the current one, or stay stopped.
     pub(crate) unsafe fn of(thread: &Thread) -> Self {
-        Self { previous: None, exit: thread.record.exit_frame.get(), stopped: PhantomData }
+        Self { previous: None, exit: thread.record.exit_frame.get(), ends_at_mount: false, stopped: PhantomData }
+    }
+
+    /// Only those of the virtual thread, if one is mounted.
+    pub fn above_mount(self) -> Self {
+        Self { ends_at_mount: true, ..self }
+    }
+
+    /// Only those of the carrier. `None` if no virtual thread is mounted.
+    pub fn below_mount(mut self) -> Option<Self> {
+        self.find(Frame::is_mount).map(|_| self)
     }
 
     /// Reports each activation, innermost first, until `report` breaks.
@@ -244,6 +271,10 @@ impl Iterator for Frames<'_> {
                 // SAFETY: it is an exit frame.
                 None => unsafe { Frame::caller_of(self.exit, self.exit) },
             };
+            if self.ends_at_mount && frame.is_mount() {
+                self.exit = 0;
+                return None;
+            }
             if !frame.is_entry() {
                 self.previous = Some(frame);
                 return Some(frame);
@@ -259,5 +290,10 @@ impl Env<'_> {
     pub fn frames(&self) -> Frames<'_> {
         // SAFETY: it is the current thread.
         unsafe { Frames::of(self.thread()) }
+    }
+
+    /// The frames of the current Java thread, without any carrier's.
+    pub fn own_frames(&self) -> Frames<'_> {
+        Frames { ends_at_mount: self.thread().is_carrying(), ..self.frames() }
     }
 }

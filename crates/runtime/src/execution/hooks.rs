@@ -4,7 +4,7 @@ use ijen_abi::ObjRef;
 use ijen_cache::Cache;
 
 use super::{Activation, Arguments, Value};
-use crate::{Class, Definition, Env, Loader, Method, Obj, Result, World};
+use crate::{Class, Definition, Env, Loader, Method, Obj, Raw, Result, World};
 
 /// Work that has succeeded on the class file with this hash.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -92,6 +92,12 @@ pub trait Library: Sync {
 
     /// The world is still stopped.
     fn after_collection(&self);
+
+    /// Freezes the current virtual thread, if it can be, until it has entered `monitor`. Returns whether it has done so.
+    fn unmount_to_enter(&self, env: &mut Env<'_>, monitor: Obj<'_>) -> bool;
+
+    /// A virtual thread that was frozen in `Object.wait` has been notified. Must not reach a safepoint.
+    fn notified(&self, thread: Raw<'_>);
 
     /// Finds what runs a native method, or throws `UnsatisfiedLinkError`.
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction>;

@@ -2,8 +2,10 @@
 
 mod call;
 pub mod code;
+pub mod continuation;
 pub mod frame;
 mod hooks;
+mod keeper;
 pub mod origin;
 mod value;
 

@@ -22,7 +22,7 @@ pub struct CollectionRecord {
     pub survived: usize,
 }
 
-struct VmRoots<'w>(&'w World);
+pub(super) struct VmRoots<'w>(pub &'w World);
 
 impl Roots for VmRoots<'_> {
     fn visit_strong(&mut self, includes_old: bool, visit: &mut dyn FnMut(&mut ObjRef)) {

@@ -123,6 +123,12 @@ impl<T: Primitive> KnownField<T> {
         unsafe { object.write(self.offset_in(object), value) }
     }
 
+    /// The field's address, for atomic operations.
+    #[inline]
+    pub fn pointer(&self, object: Raw<'_>) -> *mut T {
+        object.pointer(self.offset_in(object) as usize)
+    }
+
     #[inline]
     pub fn get(&self, env: &Env<'_>, object: Obj<'_>) -> T {
         self.get_raw(object.raw(env))

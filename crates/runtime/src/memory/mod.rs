@@ -10,6 +10,7 @@ mod known;
 pub mod metadata;
 mod object;
 mod pinning;
+mod reachable;
 mod references;
 mod roots;
 pub mod strings;

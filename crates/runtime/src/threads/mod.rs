@@ -2,11 +2,15 @@
 
 mod event;
 mod monitor;
+mod queues;
 mod safepoint;
+mod stalls;
 mod thread;
 
 pub use event::Event;
-pub(crate) use monitor::MonitorTable;
+pub(crate) use queues::MonitorTable;
+pub use queues::Ticket;
 pub(crate) use safepoint::Threads;
 pub use safepoint::World;
+pub use stalls::{Stalls, TIMES_STALLS, Tally};
 pub use thread::{Thread, ThreadStatus};

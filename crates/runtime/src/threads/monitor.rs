@@ -4,35 +4,24 @@
 //! stack says that it is the one. A thread that must wait queues up in a side table, by the object's identity hash,
 //! and sets `CONTENDED`, which sends the holder's exit here to wake it. The exit clears both bits, so a running thread
 //! may take the monitor first; the woken one sets `CONTENDED` again on behalf of those behind it.
+//!
+//! A virtual thread's entries leave the lock stack with its frames, so it can wait while it is unmounted. A null entry
+//! parts them from any that its carrier has.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
 use ijen_abi::object::header::{CONTENDED, LOCKED};
 use ijen_abi::records::LockEntry;
-use parking_lot::{Mutex, MutexGuard};
 
+use super::queues::{Line, Queue, Ticket, Waiter};
 use super::{Thread, ThreadStatus};
 use crate::{Env, Exception, Obj, Raw, Result, vm};
 
-const QUEUES: usize = 64;
 const SPINS: u32 = 40;
 const FIRST_LOCK_STACK: usize = 32;
-
-struct Waiter {
-    thread: &'static Thread,
-    /// It is in `Object.wait` and has not been notified. Otherwise it wants the monitor.
-    awaits_notification: bool,
-}
-
-impl Waiter {
-    fn is_on(&self, object: Raw<'_>, awaits_notification: bool) -> bool {
-        self.awaits_notification == awaits_notification && self.thread.parked_on.get() == object.reference()
-    }
-}
 
 /// Threads that keep meeting at a monitor spend their time passing cache lines around. One that stands aside for a
 /// moment lets the other do many turns at full speed. A thread that seldom meets another does not wait at all.
@@ -58,28 +47,29 @@ impl Backoff {
     }
 }
 
-pub(crate) struct MonitorTable([Mutex<VecDeque<Waiter>>; QUEUES]);
-
-impl Default for MonitorTable {
-    fn default() -> Self {
-        Self([const { Mutex::new(VecDeque::new()) }; QUEUES])
-    }
-}
-
-fn queue_of(object: Raw<'_>) -> MutexGuard<'static, VecDeque<Waiter>> {
-    vm().monitors.0[object.identity_hash() as usize % QUEUES].lock()
-}
-
 /// Clears the lock bits and wakes the next thread that wants the monitor.
 fn release(object: Raw<'_>) {
     if object.header().fetch_and(!(LOCKED | CONTENDED), SeqCst) & CONTENDED != 0 {
-        let mut queue = queue_of(object);
-        let next = queue.iter().position(|waiter| waiter.is_on(object, false)).and_then(|at| queue.remove(at));
+        let mut queue = Queue::of(object);
+        let next = [Line::Entry, Line::UnmountedEntry].map(|line| queue.take_first(line));
         drop(queue);
-        if let Some(next) = next {
-            next.thread.wakeup.set();
-        }
+        next.into_iter().flatten().for_each(|(_, waiter)| waiter.wake());
     }
+}
+
+/// Sets `bits`, which include `LOCKED`, if that is clear soon.
+fn spin(object: Raw<'_>, bits: u32) -> bool {
+    (0..SPINS).any(|spin| {
+        let is_taken = object.header().fetch_update(SeqCst, Relaxed, |old| (old & LOCKED == 0).then_some(old | bits));
+        is_taken.inspect_err(|_| (0..=spin / 4).for_each(|_| std::hint::spin_loop())).is_ok()
+    })
+}
+
+/// The queue of a monitor whose exit will wake a thread, or `None` if the monitor is free.
+fn contend(object: Raw<'_>) -> Option<Queue<'_>> {
+    let queue = Queue::of(object);
+    let marked = object.header().fetch_update(SeqCst, SeqCst, |old| (old & LOCKED != 0).then_some(old | CONTENDED));
+    marked.is_ok().then_some(queue)
 }
 
 impl Thread {
@@ -105,7 +95,15 @@ impl Thread {
         self.resize_lock_stack(FIRST_LOCK_STACK, 0);
     }
 
-    fn push_lock(&self, object: ObjRef, is_nested: bool) {
+    /// Removes all entries but the first `kept`. They can be read at the result until the next is made.
+    pub(crate) fn take_locks(&self, kept: usize) -> *const LockEntry {
+        assert!(kept <= self.lock_entries().len());
+        let first = self.lock_entries().cast::<LockEntry>().wrapping_add(kept);
+        self.record.lock_top.set(first as usize);
+        first
+    }
+
+    pub(crate) fn push_lock(&self, object: ObjRef, is_nested: bool) {
         if self.record.lock_top.get() == self.record.lock_end.get() {
             let held = self.lock_entries().len();
             self.resize_lock_stack(2 * (held + 1), held);
@@ -121,6 +119,12 @@ impl Thread {
         unsafe { &*self.lock_entries() }.iter().map(|entry| entry.object)
     }
 
+    /// Where the latest of the current Java thread's entries of `object` is.
+    fn find_lock(&self, object: Raw<'_>) -> Option<usize> {
+        let latest = self.locked_objects().enumerate().rfind(|&(_, held)| held.is_null() || held == object.reference());
+        latest.filter(|(_, held)| !held.is_null()).map(|(position, _)| position)
+    }
+
     pub(crate) fn visit_lock_stack(&self, visit: &mut dyn FnMut(&mut ObjRef)) {
         // SAFETY: as in `lock_entries`.
         unsafe { &mut *self.lock_entries() }.iter_mut().for_each(|entry| visit(&mut entry.object));
@@ -128,13 +132,12 @@ impl Thread {
 
     /// Whether the current thread holds `object`'s monitor.
     pub fn holds_monitor(&self, object: Raw<'_>) -> bool {
-        object.header().load(Relaxed) & LOCKED != 0
-            && self.locked_objects().rev().any(|held| held == object.reference())
+        object.header().load(Relaxed) & LOCKED != 0 && self.find_lock(object).is_some()
     }
 
     /// Undoes the current thread's latest entry of `object`'s monitor, if there is one. Never reaches a safepoint.
     pub fn try_exit_monitor(&self, object: Raw<'_>) -> bool {
-        let Some(position) = self.locked_objects().rposition(|held| held == object.reference()) else { return false };
+        let Some(position) = self.find_lock(object) else { return false };
         // SAFETY: as in `lock_entries`.
         let entries = unsafe { &mut *self.lock_entries() };
         let is_nested = entries[position].is_nested != 0;
@@ -157,10 +160,19 @@ impl Env<'_> {
         thread.push_lock(object.raw(self).reference(), is_nested);
     }
 
-    /// [`Self::enter_monitor`] for generated code, which has just tried and most likely met another thread.
+    /// [`Self::enter_monitor`] for generated code, which has just tried and most likely met another thread. A virtual
+    /// thread may be frozen instead.
     pub fn enter_contended_monitor(&mut self, object: Obj<'_>) {
-        if !self.thread().holds_monitor(object.raw(self)) {
-            self.thread().backoff.pause();
+        let thread = self.thread();
+        if !thread.holds_monitor(object.raw(self)) {
+            thread.backoff.pause();
+            if thread.is_carrying() {
+                if spin(object.raw(self), LOCKED) {
+                    return thread.push_lock(object.raw(self).reference(), false);
+                } else if vm().library.unmount_to_enter(self, object) {
+                    return;
+                }
+            }
         }
         self.enter_monitor(object);
     }
@@ -176,10 +188,25 @@ impl Env<'_> {
         result
     }
 
+    /// Leaves those of the current Java thread.
     pub(super) fn release_all_monitors(&self) {
-        while let Some(object) = self.thread().locked_objects().next_back() {
-            // SAFETY: the collector keeps the lock stack current.
-            self.thread().try_exit_monitor(unsafe { Raw::new(self, object) });
+        // SAFETY: the collector keeps the lock stack current.
+        let latest = || unsafe { Raw::nullable(self, self.thread().locked_objects().next_back()?) };
+        while let Some(object) = latest() {
+            self.thread().try_exit_monitor(object);
+        }
+    }
+
+    /// A virtual thread has become the current one, or its carrier has again.
+    pub fn change_monitor_owner(&self) {
+        let thread = self.thread();
+        if thread.locked_objects().len() == 0 {
+        } else if thread.is_carrying() {
+            thread.push_lock(ObjRef::NULL, true);
+        } else {
+            // Native code may have entered some and not left them.
+            self.release_all_monitors();
+            thread.take_locks(thread.locked_objects().len().saturating_sub(1));
         }
     }
 
@@ -189,68 +216,101 @@ impl Env<'_> {
 
     /// Sets `bits`, which include `LOCKED`, once that is clear.
     fn acquire(&mut self, object: Obj<'_>, mut bits: u32) {
-        let thread = self.thread();
-        loop {
-            let raw = object.raw(self);
-            let header = raw.header();
-            for spin in 0..SPINS {
-                if header.fetch_update(SeqCst, Relaxed, |old| (old & LOCKED == 0).then_some(old | bits)).is_ok() {
-                    return;
-                }
-                (0..=spin / 4).for_each(|_| std::hint::spin_loop());
-            }
-            let mut queue = queue_of(raw);
-            if header.fetch_update(SeqCst, SeqCst, |old| (old & LOCKED != 0).then_some(old | CONTENDED)).is_err() {
-                continue;
-            }
-            thread.parked_on.set(raw.reference());
-            queue.push_back(Waiter { thread, awaits_notification: false });
+        let (thread, mut has_queued) = (self.thread(), false);
+        while !spin(object.raw(self), bits) {
+            let Some(mut queue) = contend(object.raw(self)) else { continue };
+            thread.parked_on.set(object.raw(self).reference());
+            let ticket = queue.join(Line::Entry, Waiter::Mounted(thread));
             drop(queue);
             self.set_status(ThreadStatus::Blocked);
-            self.stay_queued(object, None);
-            bits = LOCKED | CONTENDED;
+            self.stay_queued(object, ticket, None);
+            (bits, has_queued) = (LOCKED | CONTENDED, true);
+        }
+        if has_queued {
+            self.set_status(ThreadStatus::Runnable);
         }
     }
 
     /// Sleeps until this thread is out of `object`'s queue. Returns whether it was woken in its turn, rather than
     /// giving up on a notification because of `deadline` or an interrupt.
-    fn stay_queued(&mut self, object: Obj<'_>, deadline: Option<Instant>) -> bool {
+    fn stay_queued(&mut self, object: Obj<'_>, ticket: Ticket, deadline: Option<Instant>) -> bool {
         let thread = self.thread();
         let was_woken = loop {
-            let mut queue = queue_of(object.raw(self));
-            let Some(position) = queue.iter().position(|waiter| waiter.thread == thread) else { break true };
-            let mut timeout = None;
-            if queue[position].awaits_notification {
+            let (mut queue, mut timeout) = (Queue::of(object.raw(self)), None);
+            if queue.has(Line::Notification, ticket) {
                 timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
                 if timeout == Some(Duration::ZERO) || self.is_interrupted() {
-                    queue.remove(position);
+                    queue.leave(Line::Notification, ticket);
                     break false;
                 }
+            } else if !queue.has(Line::Entry, ticket) {
+                break true;
             }
             drop(queue);
             self.blocked(|| thread.wakeup.wait(timeout));
         };
         thread.parked_on.set(ObjRef::NULL);
-        self.set_status(ThreadStatus::Runnable);
         was_woken
+    }
+
+    /// Throws what `Object.wait` throws before it waits.
+    pub fn check_may_wait(&mut self, object: Obj<'_>) -> Result<()> {
+        if !self.thread().holds_monitor(object.raw(self)) {
+            return Err(self.throw_not_owner());
+        }
+        self.check_interrupt(None)
     }
 
     /// `Object.wait`. The lock stack keeps its entries meanwhile.
     pub fn wait(&mut self, object: Obj<'_>, timeout: Option<Duration>) -> Result<()> {
-        let thread = self.thread();
-        if !thread.holds_monitor(object.raw(self)) {
-            return Err(self.throw_not_owner());
-        }
-        self.check_interrupt(None)?;
-        let raw = object.raw(self);
+        self.check_may_wait(object)?;
+        let (thread, raw) = (self.thread(), object.raw(self));
         thread.parked_on.set(raw.reference());
-        queue_of(raw).push_back(Waiter { thread, awaits_notification: true });
         self.set_status(if timeout.is_some() { ThreadStatus::TimedWaiting } else { ThreadStatus::Waiting });
+        let ticket = Queue::of(raw).join(Line::Notification, Waiter::Mounted(thread));
         release(raw);
-        let was_notified = self.stay_queued(object, timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let was_notified = self.stay_queued(object, ticket, deadline);
         self.acquire(object, if was_notified { LOCKED | CONTENDED } else { LOCKED });
+        self.set_status(ThreadStatus::Runnable);
         // JLS 17.2.4: a notification is never lost to an interrupt.
         if was_notified { Ok(()) } else { self.check_interrupt(None) }
+    }
+
+    /// The current thread, which has been frozen, gives up `object`'s monitor to await a notification.
+    pub fn wait_unmounted(&self, object: Raw<'_>) -> Ticket {
+        let ticket = Queue::of(object).join(Line::Notification, self.as_waiter(object));
+        release(object);
+        ticket
+    }
+
+    /// Queues the current thread, which is frozen, for `object`'s monitor, unless that is free.
+    pub fn queue_unmounted(&self, object: Raw<'_>) -> Option<Ticket> {
+        contend(object).map(|mut queue| queue.join(Line::UnmountedEntry, self.as_waiter(object)))
+    }
+
+    /// Takes a frozen thread out of `object`'s queue, if it is still there. Returns whether it awaited a notification.
+    pub fn leave_queue(&self, object: Raw<'_>, ticket: Ticket) -> bool {
+        let mut queue = Queue::of(object);
+        let waiters = [Line::Notification, Line::UnmountedEntry].map(|line| queue.leave(line, ticket));
+        let was_waiting = waiters[0].is_some();
+        waiters.into_iter().flatten().for_each(Waiter::dismiss);
+        was_waiting
+    }
+
+    /// Acquires `object`'s monitor for the current thread, which is frozen, or else queues that for it.
+    pub fn acquire_unmounted(&self, object: Raw<'_>) -> Option<Ticket> {
+        while !spin(object, LOCKED | CONTENDED) {
+            if let Some(ticket) = self.queue_unmounted(object) {
+                return Some(ticket);
+            }
+        }
+        None
+    }
+
+    fn as_waiter(&self, object: Raw<'_>) -> Waiter {
+        // SAFETY: the collector keeps the root current, and a carrier has a current thread.
+        Waiter::unmounted(unsafe { Raw::new(self, self.thread().record.current_thread.get()) }, object)
     }
 
     /// `Object.notify` and `notifyAll`. The notified threads sleep on until the monitor is theirs to take.
@@ -264,12 +324,18 @@ impl Env<'_> {
         {
             return Ok(());
         }
-        let mut queue = queue_of(raw);
-        for waiter in queue.iter_mut().filter(|waiter| waiter.is_on(raw, true)).take(if all { usize::MAX } else { 1 }) {
-            waiter.awaits_notification = false;
+        let mut queue = Queue::of(raw);
+        while let Some((ticket, waiter)) = queue.take_first(Line::Notification) {
             raw.header().fetch_or(CONTENDED, SeqCst);
-            if let Some(thread) = waiter.thread.object(self) {
-                ThreadStatus::Blocked.store(thread);
+            match &waiter {
+                Waiter::Mounted(thread) => thread.set_status(self, ThreadStatus::Blocked),
+                Waiter::Unmounted { thread, .. } => {
+                    thread.raw(self).into_iter().for_each(|it| vm().library.notified(it))
+                }
+            }
+            queue.rejoin(waiter.entry_line(), ticket, waiter);
+            if !all {
+                break;
             }
         }
         Ok(())

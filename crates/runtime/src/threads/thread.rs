@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use ijen_abi::ObjRef;
 use ijen_abi::records::{LockEntry, ThreadRecord};
 
-use super::Event;
 use super::monitor::Backoff;
-use crate::memory::{HandleStack, KnownField, Reference};
+use super::{Event, Stalls};
+use crate::execution::continuation::Switch;
+use crate::memory::{HandleStack, KnownClass, KnownField, Reference};
 use crate::{Env, Exception, Obj, Raw, Result, vm};
 
 /// What Java frames leave of a stack, for native code, the VM, and making a `StackOverflowError`.
@@ -22,6 +23,7 @@ const OVERFLOW_ALLOWANCE: usize = 64 << 10;
 const DEFAULT_STACK: usize = 2 << 20;
 const MIN_STACK: usize = 128 << 10;
 
+static THREAD: KnownClass = KnownClass::new("java/lang/Thread");
 static HOLDER: KnownField<Reference> = KnownField::new("java/lang/Thread", "holder");
 static INTERRUPTED: KnownField<u8> = KnownField::new("java/lang/Thread", "interrupted");
 static STATUS: KnownField<i32> = KnownField::new("java/lang/Thread$FieldHolder", "threadStatus");
@@ -73,6 +75,7 @@ pub struct Thread {
     /// The arrays whose elements native code is using in place.
     pub(crate) pins: RefCell<Vec<ObjRef>>,
     pub(super) backoff: Backoff,
+    pub stalls: Stalls,
     /// `LockSupport`'s permit.
     permit: Event,
     /// Ends a wait for a monitor, a notification or the end of a sleep.
@@ -90,6 +93,12 @@ pub struct Thread {
     pub(super) outlasts_program: Cell<bool>,
     /// Whether it is resolving ahead of the program, and so must run no Java code.
     pub(crate) is_quiet: Cell<bool>,
+    /// How many critical sections it has entered and not left. A continuation is not frozen in one of its own.
+    pub critical_sections: Cell<u32>,
+    /// Set by the running routine or native method, for the stub that called it.
+    pub switch: Cell<Option<Switch>>,
+    /// The stack that the last switch resumed.
+    pub(crate) thawed: UnsafeCell<Vec<u64>>,
 }
 
 // SAFETY: the cells are touched by the thread itself, by the thread that has stopped the world, or, for `parked_on`,
@@ -131,6 +140,7 @@ impl Thread {
             thread.record.origin.set(crate::execution::origin::origin());
             thread.system_id.store(0, Ordering::Relaxed);
             thread.permit.try_take();
+            thread.stalls.reset();
             thread.take_fault();
             thread.reset_lock_stack();
         })
@@ -211,6 +221,17 @@ impl Thread {
         unsafe { Raw::nullable(env, self.record.carrier_thread.get()) }
     }
 
+    pub(super) fn set_status(&self, env: &Env<'_>, status: ThreadStatus) {
+        self.stalls.note(status);
+        self.object(env).into_iter().for_each(|thread| status.store(thread));
+    }
+
+    /// Whether a virtual thread is mounted on it.
+    #[inline]
+    pub fn is_carrying(&self) -> bool {
+        self.record.current_thread.get() != self.record.carrier_thread.get()
+    }
+
     pub fn unpark(&self) {
         self.permit.set();
     }
@@ -248,18 +269,32 @@ impl<'s> Env<'s> {
         record.carrier_thread.set(object.raw(self).reference());
     }
 
-    pub fn set_status(&self, status: ThreadStatus) {
-        if let Some(thread) = self.thread().object(self) {
-            status.store(thread);
+    /// After an error that can strike between any two instructions, makes the library find its scoped values anew.
+    pub(crate) fn forget_scoped_values(&self) {
+        // SAFETY: the collector keeps the root current.
+        let Some(thread) = (unsafe { Raw::nullable(self, self.thread().record.current_thread.get()) }) else { return };
+        let Some(offset) = THREAD.if_loaded().and_then(|it| it.instance_field_offset(b"scopedValueBindings")) else {
+            return;
+        };
+        self.thread().record.scoped_value_cache.set(ObjRef::NULL);
+        // SAFETY: a thread has the field. It holds a class until a value is bound.
+        unsafe {
+            if thread.read_reference(offset as usize).is_some_and(|bindings| bindings.mirrored().is_none()) {
+                thread.write_reference(offset as usize, None);
+            }
         }
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
+    pub fn set_status(&self, status: ThreadStatus) {
+        self.thread().set_status(self, status);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
         self.thread().object(self).is_some_and(|thread| INTERRUPTED.get_raw(thread) != 0)
     }
 
     /// If the thread has been interrupted, clears that and throws `InterruptedException`.
-    pub(super) fn check_interrupt(&mut self, message: Option<&str>) -> Result<()> {
+    pub fn check_interrupt(&mut self, message: Option<&str>) -> Result<()> {
         let Some(thread) = self.thread().object(self).filter(|_| self.is_interrupted()) else { return Ok(()) };
         INTERRUPTED.set_raw(thread, 0);
         Err(match message {

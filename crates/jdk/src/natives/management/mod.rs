@@ -28,7 +28,8 @@ mod general {
         b"sun/management/VMManagementImpl" => {
             b"initOptionalSupportFields" => declare_support,
             b"isThreadCpuTimeEnabled" => threads::is_cpu_time_enabled,
-            b"isThreadContentionMonitoringEnabled" | b"isThreadAllocatedMemoryEnabled" => || false,
+            b"isThreadContentionMonitoringEnabled" => threads::is_timing_stalls,
+            b"isThreadAllocatedMemoryEnabled" => || false,
             b"getVerboseClass" | b"getVerboseGC" => || false,
             b"getTotalClassCount" => || class_counts().loaded as i64,
             b"getUnloadedClassCount" => || class_counts().unloaded as i64,
@@ -52,7 +53,13 @@ mod general {
 
 fn declare_support(env: &mut Env<'_>) -> Result<()> {
     let class = KnownClass::new(MANAGEMENT).load(env)?;
-    for name in ["currentThreadCpuTimeSupport", "otherThreadCpuTimeSupport", "objectMonitorUsageSupport"] {
+    for name in [
+        "currentThreadCpuTimeSupport",
+        "otherThreadCpuTimeSupport",
+        "objectMonitorUsageSupport",
+        "synchronizerUsageSupport",
+        "threadContentionMonitoringSupport",
+    ] {
         boot::set_static(env, class, name, "Z", true.into());
     }
     Ok(())
