@@ -56,12 +56,19 @@ pub struct Traces {
     pub is_recorded: bool,
     pub max_depth: usize,
     pub shows_hidden_frames: bool,
+    pub shows_carrier_frames: bool,
     pub explains_nulls: bool,
 }
 
 impl Default for Traces {
     fn default() -> Self {
-        Self { is_recorded: true, max_depth: 1024, shows_hidden_frames: false, explains_nulls: true }
+        Self {
+            is_recorded: true,
+            max_depth: 1024,
+            shows_hidden_frames: false,
+            shows_carrier_frames: false,
+            explains_nulls: true,
+        }
     }
 }
 

@@ -285,6 +285,7 @@ impl Reader<'_, '_> {
             ("MaxJavaStackTraceDepth", Value::Integer(depth)) => {
                 self.launch.traces.max_depth = depth.try_into().ok().filter(|&depth| depth != 0).unwrap_or(usize::MAX);
             }
+            ("ShowCarrierFrames", Value::Boolean(is_on)) => self.launch.traces.shows_carrier_frames = is_on,
             ("ShowHiddenFrames", Value::Boolean(is_on)) => self.launch.traces.shows_hidden_frames = is_on,
             ("ShowCodeDetailsInExceptionMessages", Value::Boolean(is_on)) => self.launch.traces.explains_nulls = is_on,
             ("UseAVX", Value::Integer(level)) => self.options.max_avx = level.try_into().ok(),

@@ -60,7 +60,8 @@ fn fill_in<'s>(env: &mut Env<'s>, throwable: Obj<'s>) -> Result<Obj<'s>> {
     let mut unloadable = SmallVec::<[&'static Class; 16]>::new();
     // The frames that are making the throwable are left out: first those with the one name, then the other.
     let mut makers: &[&[u8]] = &[b"fillInStackTrace", b"<init>"];
-    env.own_frames().for_each_activation(|Activation { method, bci }| {
+    let frames = if traces.shows_carrier_frames { env.frames() } else { env.own_frames() };
+    frames.for_each_activation(|Activation { method, bci }| {
         while let [name, rest @ ..] = makers {
             if class.is_subtype_of(method.class()) && method.name() == *name {
                 return ControlFlow::Continue(());

@@ -66,11 +66,13 @@ fn declare_support(env: &mut Env<'_>) -> Result<()> {
 }
 
 /// The flags of HotSpot that libraries read to size things, as they are true of this VM.
-fn flags() -> [(&'static str, Kind, Value<'static>); 5] {
+fn flags() -> [(&'static str, Kind, Value<'static>); 6] {
     [
         ("UseCompressedOops", Kind::Boolean, true.into()),
         ("UseCompressedClassPointers", Kind::Boolean, true.into()),
         ("CompactStrings", Kind::Boolean, true.into()),
+        // The mode in which a monitor does not pin a virtual thread.
+        ("LockingMode", Kind::Long, Value::Long(2)),
         ("ObjectAlignmentInBytes", Kind::Long, Value::Long(ijen_abi::object::ALIGNMENT as i64)),
         ("MaxHeapSize", Kind::Long, Value::Long(vm().heap.usage().max as i64)),
     ]
