@@ -34,6 +34,7 @@ pub struct Heap {
     pub(crate) turns: Turns,
     pub(crate) stress: u32,
     pub(crate) collections: AtomicU64,
+    max_bytes: usize,
     _mappings: (Mapping, [Mapping; 2]),
 }
 
@@ -49,8 +50,11 @@ pub(crate) struct State {
 
 impl Heap {
     /// The objects of a boot image come before its own. Those are traced like any other, but never moved or freed.
-    pub fn new(config: Config) -> Result<Self, ReserveError> {
-        Self::after_image(HEAP.start + IMAGE_HEAP_BYTES..HEAP.end, IMAGE_HEAP_BYTES, config)
+    /// It takes at most `most_addresses`, or what its maximum needs.
+    pub fn new(config: Config, most_addresses: Option<usize>) -> Result<Self, ReserveError> {
+        let start = HEAP.start + IMAGE_HEAP_BYTES;
+        let bytes = most_addresses.unwrap_or(usize::MAX).max(config.max_bytes).min(HEAP.end - start);
+        Self::after_image(start..start + bytes.next_multiple_of(HUGE_PAGE), IMAGE_HEAP_BYTES, config)
     }
 
     /// A heap in a part of [`HEAP`] whose ends are multiples of 2 MiB. Several can be in one process.
@@ -82,6 +86,7 @@ impl Heap {
             state: Mutex::new(State { spaces, policy, due_since: None, allocations: 0, refused_threads: Vec::new() }),
             turns: Turns::new(config),
             stress: config.stress,
+            max_bytes: config.max_bytes,
             collections: AtomicU64::new(0),
             _mappings: (objects, table_mappings),
         })
@@ -229,9 +234,15 @@ impl Heap {
         !policy.prefers_background(spaces) || spaces.old.unoccupied() > 32 * MIB
     }
 
+    /// Keeps the heap from growing past `bytes`, for a process whose other memory leaves it less than its maximum.
+    pub fn limit_to(&self, bytes: usize) {
+        let State { spaces, policy, .. } = &mut *self.state.lock();
+        spaces.pool.max = bytes.max(LEAST_MAX).max(spaces.pool.taken()).min(self.max_bytes);
+        policy.set_maximum(spaces.pool.max);
+    }
+
     pub fn usage(&self) -> Usage {
-        let spaces = &self.state.lock().spaces;
-        let max = spaces.pool.max;
+        let (spaces, max) = (&self.state.lock().spaces, self.max_bytes);
         Usage { used: spaces.used().min(max), committed: spaces.pool.committed().min(max), max }
     }
 

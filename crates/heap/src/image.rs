@@ -31,8 +31,9 @@ impl ImageSpace {
 }
 
 impl Heap {
-    pub fn for_image() -> Result<Self, ReserveError> {
-        let mut heap = Self::new(Config { max_bytes: ROOM, initial_bytes: ROOM, ..Config::default() })?;
+    pub fn for_image(most_addresses: Option<usize>) -> Result<Self, ReserveError> {
+        let bytes = most_addresses.unwrap_or(ROOM).min(ROOM);
+        let mut heap = Self::new(Config { max_bytes: bytes, initial_bytes: bytes, ..Config::default() }, Some(bytes))?;
         let room = Mapping::new(Some(HEAP.start), IMAGE_HEAP_BYTES)?;
         heap.image = Some(ImageSpace { room, top: AtomicUsize::new(HEAP.start) });
         Ok(heap)

@@ -118,6 +118,10 @@ impl Policy {
         (4 * self.promoted / Sweeping::STEP).max(8)
     }
 
+    pub fn set_maximum(&mut self, bytes: usize) {
+        self.config.max_bytes = bytes;
+    }
+
     pub fn should_clear_soft(&self) -> bool {
         self.live > self.config.max_bytes / 8 * 7
     }

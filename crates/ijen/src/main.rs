@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Request::CacheInfo => Ok(report(cache_commands::info(&command_line.cache))),
         Request::CacheClear => Ok(report(cache_commands::clear(&command_line.cache))),
         Request::Run { options, launch } => {
-            let options = ijen_runtime::Options { cache: command_line.cache, ..options };
+            let options = ijen_runtime::Options { cache: command_line.cache, ..*options };
             find_jdk().map(|jdk| ijen_jdk::run(options, Launch { java_home: jdk.home, ..*launch }, &EXECUTOR))
         }
     };

@@ -7,6 +7,7 @@ pub mod classes;
 mod exceptions;
 pub mod execution;
 pub mod image;
+pub mod limits;
 pub mod linking;
 pub mod memory;
 mod options;

@@ -53,12 +53,13 @@ fn matches_pattern(pattern: &[u8], name: &[u8]) -> bool {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Debug, Default)]
+#[derive(Clone, PartialEq, Debug, Default)]
 pub struct Options {
-    /// `-Xmx`. By default a quarter of the machine's memory.
+    /// `-Xmx`.
     pub max_heap: Option<usize>,
     /// `-Xms`.
     pub initial_heap: Option<usize>,
+    pub sizing: crate::limits::Sizing,
     /// `-XX:MaxMetaspaceSize`.
     pub max_metaspace: Option<usize>,
     /// `-XX:ReservedCodeCacheSize`.

@@ -13,7 +13,7 @@ use crate::image::Image;
 use crate::memory::strings::StringTable;
 use crate::memory::{CollectionRecord, PendingReferences, RootTable};
 use crate::threads::{MonitorTable, Threads};
-use crate::{Executor, Library, Loader, Options};
+use crate::{Executor, Library, Loader, Options, limits};
 
 pub type StartError = ReserveError;
 
@@ -61,10 +61,10 @@ impl Vm {
         library: &'static dyn Library,
         image: Option<Image>,
     ) -> Result<&'static Self, StartError> {
-        let initial_bytes = options.initial_heap.unwrap_or(0);
-        let max_bytes = options.max_heap.unwrap_or_else(|| default_max_heap().max(initial_bytes));
-        let heap =
-            Heap::new(Config { max_bytes, initial_bytes, stress: options.gc_stress, processors: options.processors })?;
+        let limits = limits::read(&options);
+        let (max_bytes, initial_bytes, processors) = (limits.max_heap, limits.initial_heap, Some(limits.processors));
+        let config = Config { max_bytes, initial_bytes, stress: options.gc_stress, processors };
+        let heap = Heap::new(config, limits.heap_addresses(max_bytes))?;
         Ok(Self::with_heap(options, heap, executor, library, image))
     }
 
@@ -74,7 +74,8 @@ impl Vm {
         executor: &'static dyn Executor,
         library: &'static dyn Library,
     ) -> Result<(), StartError> {
-        Heap::for_image().map(|heap| _ = Self::with_heap(options, heap, executor, library, None))
+        Heap::for_image(limits::read(&options).heap_addresses(0))
+            .map(|heap| _ = Self::with_heap(options, heap, executor, library, None))
     }
 
     fn with_heap(
@@ -114,12 +115,6 @@ impl Vm {
         executor.start();
         vm()
     }
-}
-
-fn default_max_heap() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
-    (memory as usize / 4).min(ijen_abi::address::HEAP.len() / 8 * 7)
 }
 
 /// Ends the process because the VM cannot go on.

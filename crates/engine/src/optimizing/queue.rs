@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use ijen_classfile::mutf8;
 use ijen_jit::{Bailout, CompiledCode, Request};
-use ijen_runtime::{Env, Method, Thread, vm};
+use ijen_runtime::{Env, Method, Thread, limits, vm};
 use parking_lot::{Condvar, Mutex};
 
 use super::history::Setback;
@@ -23,6 +23,8 @@ use crate::recall;
 /// The parser recurses once for each level of inlining.
 const STACK_SIZE: usize = 16 << 20;
 const MAX_WORKERS: usize = 8;
+/// What a large compilation may take.
+const WORKER_BYTES: usize = 24 << 20;
 const LULL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -245,7 +247,8 @@ pub fn compile_for_later(env: &mut Env<'_>, mut tasks: Vec<Task>, deadline: Inst
         FINISHED.notify_all();
     }
     tasks.reverse();
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS).min(tasks.len());
+    let workers = limits::limits().processors.get().min(MAX_WORKERS).min(tasks.len());
+    let workers = (1..=workers).rfind(|count| limits::has_spare(count * WORKER_BYTES)).unwrap_or(0);
     let mut queue = QUEUE.lock();
     queue.waiting.clear();
     queue.for_tailoring.clear();

@@ -60,6 +60,9 @@ impl Store {
     fn save(&self, env: &mut Env<'_>, unfinished: u32) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = env.blocked(|| ONE_AT_A_TIME.lock());
+        if !ijen_runtime::limits::has_spare(ijen_runtime::classes::class_counts().bytes) {
+            return;
+        }
         let news = std::mem::take(&mut *self.news.lock());
         let mut writer = PackWriter::default();
         for method in method_data::warm_methods(env) {

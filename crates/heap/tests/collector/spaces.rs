@@ -225,8 +225,8 @@ fn the_verifier_finds_a_missing_barrier_and_a_stale_reference() {
 #[test]
 fn impossible_heaps_are_refused_with_the_reason() {
     let config = |max_bytes| Config { max_bytes, ..Config::default() };
-    assert!(Heap::new(config(1024)).err().unwrap().to_string().starts_with("Too small"));
-    assert!(Heap::new(config(usize::MAX)).err().unwrap().to_string().contains("32-bit references"));
+    assert!(Heap::new(config(1024), None).err().unwrap().to_string().starts_with("Too small"));
+    assert!(Heap::new(config(usize::MAX), None).err().unwrap().to_string().contains("32-bit references"));
     let range = addresses(16 * MIB);
     let _first = Heap::within(range.clone(), config(4 * MIB)).unwrap();
     assert!(Heap::within(range, config(4 * MIB)).err().unwrap().to_string().starts_with("Could not reserve"));

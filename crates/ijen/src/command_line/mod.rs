@@ -23,11 +23,11 @@ use ijen_jdk::launch::{Launch, Stream};
 
 pub const HELP: &str = include_str!("help.txt");
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub enum Request {
     /// `launch.java_home` is still to be filled in.
     Run {
-        options: Options,
+        options: Box<Options>,
         launch: Box<Launch>,
     },
     Help(Stream),
@@ -37,7 +37,7 @@ pub enum Request {
     CacheClear,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct CommandLine {
     /// `--jdk`.
     pub jdk: Option<PathBuf>,
@@ -87,7 +87,7 @@ pub fn parse(arguments: Vec<OsString>, context: &mut Context<'_>) -> Result<Comm
             if !launcher.has_purpose {
                 return Err(UsageError::NothingToRun);
             }
-            Request::Run { options, launch: Box::new(launch) }
+            Request::Run { options: Box::new(options), launch: Box::new(launch) }
         }
     };
     Ok(CommandLine { jdk: launcher.jdk, cache: cache::settings(&launcher.cache_options, context)?, request })

@@ -15,7 +15,7 @@ fn parse_in(line: &str, environment: &[(&str, &str)]) -> (Result<CommandLine, Us
 
 fn run_in(line: &str, environment: &[(&str, &str)]) -> (Options, Launch) {
     match parse_in(line, environment).0.unwrap().request {
-        Request::Run { options, launch } => (options, *launch),
+        Request::Run { options, launch } => (*options, *launch),
         other => panic!("{other:?}"),
     }
 }
@@ -179,8 +179,7 @@ fn the_last_setting_wins() {
 
 #[test]
 fn hotspots_flags_are_accepted_in_silence() {
-    let line =
-        "-server -Xshare:auto -Xmn1g -XX:+UseG1GC -XX:MaxRAMPercentage=75.0 -XX:MetaspaceSize=1g -XX:ErrorFile=x Main";
+    let line = "-server -Xshare:auto -Xmn1g -XX:+UseG1GC -XX:NewRatio=2 -XX:MetaspaceSize=1g -XX:ErrorFile=x Main";
     assert_eq!((run(line).0, parse_in(line, &[]).1), (Options::default(), vec![]));
     assert_eq!(run("-XX:+Unknown -Xunknown -XX:+IgnoreUnrecognizedVMOptions Main").0, Options::default());
 }

@@ -242,6 +242,18 @@ impl Reader<'_, '_> {
         Ok(())
     }
 
+    fn share_of_memory(&mut self, name: &str, percentage: f64, flag: &str) -> Result<(), UsageError> {
+        if !(0.0..=100.0).contains(&percentage) {
+            return refuse(format!("Improperly specified VM option '{flag}'"));
+        }
+        match &name[..3] {
+            "Max" => self.options.sizing.max_percentage = Some(percentage),
+            "Min" => self.options.sizing.min_percentage = Some(percentage),
+            _ => self.options.sizing.initial_percentage = Some(percentage),
+        }
+        Ok(())
+    }
+
     fn flag(&mut self, flag: &str) -> Result<(), UsageError> {
         let parsed = match flags::parse(flag) {
             Ok(parsed) => parsed,
@@ -292,6 +304,17 @@ impl Reader<'_, '_> {
             ("ActiveProcessorCount", Value::Integer(count)) => {
                 self.options.processors =
                     i32::try_from(count).ok().and_then(|count| NonZero::new(count.try_into().ok()?));
+            }
+            ("UseContainerSupport", Value::Boolean(is_on)) => self.options.sizing.ignores_containers = !is_on,
+            ("MaxRAM", Value::Integer(bytes @ 1..)) => self.options.sizing.max_ram = bytes.try_into().ok(),
+            ("ErgoHeapSizeLimit", Value::Integer(bytes)) => {
+                self.options.sizing.heap_limit = bytes.try_into().ok().filter(|&bytes| bytes != 0);
+            }
+            (name @ ("MaxRAMPercentage" | "MinRAMPercentage" | "InitialRAMPercentage"), Value::Real(percentage)) => {
+                self.share_of_memory(name, percentage, flag)?;
+            }
+            (name @ ("MaxRAMFraction" | "MinRAMFraction" | "InitialRAMFraction"), Value::Integer(parts)) => {
+                self.share_of_memory(name, 100.0 / parts as f64, flag)?;
             }
             ("VerifyAfterGC", Value::Boolean(is_on)) => self.options.verify_heap = is_on,
             ("DisableExplicitGC", Value::Boolean(is_on)) => self.launch.ignores_gc_requests = is_on,

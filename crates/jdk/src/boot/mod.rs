@@ -34,6 +34,7 @@ pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) ->
     };
     // A write to the cache that is too large must fail, not end the process.
     signals::install();
+    ijen_runtime::limits::read(&options);
     let image = image::map(&jdk, &options, executor);
     if let Err(error) = Vm::create(options, executor, JDK.get_or_init(|| jdk), image) {
         println!("Error occurred during initialization of VM\n{error}");

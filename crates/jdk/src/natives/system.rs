@@ -1,8 +1,8 @@
 //! The process, the machine, and what this VM supports.
 
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use ijen_runtime::limits::limits;
 use ijen_runtime::{Env, Exception, Obj, Result, Value, vm};
 
 use super::binding::{Unused, natives, nothing};
@@ -61,8 +61,8 @@ natives! {
         b"getVMTemporaryDirectory" => temporary_directory,
     }
     b"jdk/internal/platform/CgroupMetrics" => {
-        b"isUseContainerSupport" => || true,
-        b"isContainerized0" => is_containerized,
+        b"isUseContainerSupport" => || !vm().options.sizing.ignores_containers,
+        b"isContainerized0" => || limits().is_contained || has_read_only_groups(),
     }
     b"jdk/internal/perf/Perf" => {
         b"registerNatives" => nothing,
@@ -99,12 +99,11 @@ fn nano_time_adjustment(seconds: i64) -> i64 {
 }
 
 pub fn available_processors() -> i32 {
-    static COUNT: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
-    vm().options.processors.map_or_else(|| *COUNT, Into::into) as i32
+    limits().processors.get() as i32
 }
 
 /// A container gets its control groups read-only.
-fn is_containerized() -> bool {
+fn has_read_only_groups() -> bool {
     // SAFETY: zeros are a valid `statvfs`, and the path is a C string.
     unsafe {
         let mut mount: libc::statvfs = std::mem::zeroed();

@@ -60,7 +60,7 @@ natives! {
             reference(env, found) == reference(env, expected)
         },
         b"fullFence" => || fence(Ordering::SeqCst),
-        b"allocateMemory0" => |this: Unused, bytes: i64| reallocate(this, 0, bytes),
+        b"allocateMemory0" => |env: &mut Env, this: Unused, bytes: i64| reallocate(env, this, 0, bytes),
         b"reallocateMemory0" => reallocate,
         b"freeMemory0" => free,
         b"setMemory0" => set_memory,
@@ -170,9 +170,11 @@ fn size_of_block(address: i64) -> usize {
     unsafe { libc::malloc_usable_size(address as *mut _) }
 }
 
-fn reallocate(_: Unused, address: i64, bytes: i64) -> i64 {
+fn reallocate(env: &mut Env<'_>, _: Unused, address: i64, bytes: i64) -> i64 {
     // SAFETY: see the module's comment.
-    let resize = || unsafe { libc::realloc(address as *mut _, bytes as usize) as i64 };
+    let mut resize = || unsafe {
+        env.allocate_outside(bytes as usize, || libc::realloc(address as *mut _, bytes as usize) as usize) as i64
+    };
     let Some(limit) = jdk().launch.malloc_limit else { return resize() };
     let old = size_of_block(address);
     if ALLOCATED.load(Ordering::Relaxed).saturating_sub(old).saturating_add(bytes as usize) >= limit.bytes {

@@ -28,6 +28,9 @@ static STACK_SIZE: KnownField<i64> = KnownField::new("java/lang/Thread$FieldHold
 static DAEMON: KnownField<u8> = KnownField::new("java/lang/Thread$FieldHolder", "daemon");
 static STATUS: KnownField<i32> = KnownField::new("java/lang/Thread$FieldHolder", "threadStatus");
 
+/// What a thread takes at first, here and in the kernel.
+const RESIDENT_BYTES: usize = 128 << 10;
+
 static SYSTEM_GROUP: OnceLock<Global> = OnceLock::new();
 static MAIN_GROUP: OnceLock<Global> = OnceLock::new();
 
@@ -144,6 +147,9 @@ pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
     if ijen_runtime::image::is_being_made() {
         return Ok(());
     }
+    if !env.find_room(RESIDENT_BYTES) {
+        return Err(refuse_thread(env));
+    }
     let raw = object.raw(env);
     let requested = HOLDER.get_raw(raw).map(|holder| STACK_SIZE.get_raw(holder)).filter(|&size| size > 0);
     let stack_size = Thread::native_stack_size(requested.map(|size| size as usize));
@@ -162,10 +168,12 @@ pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
         count_out(is_daemon);
         // SAFETY: it was never attached.
         env.blocked(|| unsafe { thread.detach() });
-        env.throw_out_of_memory(
-            "unable to create native thread: possibly out of memory or process/resource limits reached",
-        )
+        refuse_thread(env)
     })
+}
+
+fn refuse_thread(env: &mut Env<'_>) -> Thrown {
+    env.throw_out_of_memory("unable to create native thread: possibly out of memory or process/resource limits reached")
 }
 
 fn launch(thread: &'static Thread, stack_size: usize) -> io::Result<()> {

@@ -80,7 +80,7 @@ impl Loader {
         static ADD_CLASS: KnownMethod = KnownMethod::new("java/lang/ClassLoader", "addClass", "(Ljava/lang/Class;)V");
         let (protection_domain, hidden) = (definition.protection_domain, definition.hidden);
         if !definition.is_trusted || hidden.is_some() {
-            env.make_room_for_class()?;
+            env.make_room_for_class(definition.bytes.len())?;
         }
         let class = self.derive(env, definition)?;
         let _turn = Turn::take(env, self, class.name_hash);

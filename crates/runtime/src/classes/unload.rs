@@ -8,7 +8,8 @@
 use parking_lot::Mutex;
 
 use super::{Class, Loader, lookup_table};
-use crate::{Env, Exception, Global, Raw, Result, World, vm};
+use crate::memory::metadata;
+use crate::{Env, Global, Raw, Result, World, vm};
 
 /// How many bytes of classes that can be unloaded may pile up before that alone causes a collection.
 const FIRST_THRESHOLD: usize = 32 << 20;
@@ -94,9 +95,10 @@ impl Class {
 }
 
 impl Env<'_> {
-    /// Collects if classes have piled up, since dead ones take little of the heap. Enforces `-XX:MaxMetaspaceSize`.
-    pub(super) fn make_room_for_class(&mut self) -> Result<()> {
-        let is_over_limit = || vm().options.max_metaspace.is_some_and(|limit| class_counts().bytes > limit);
+    /// Collects if classes have piled up, since dead ones take little of the heap. Enforces every limit on them.
+    pub(super) fn make_room_for_class(&mut self, file_bytes: usize) -> Result<()> {
+        let is_over_limit =
+            || vm().options.max_metaspace.is_some_and(|limit| class_counts().bytes > limit) || !metadata::has_room();
         let has_piled_up = {
             let mut census = CENSUS.lock();
             let is_due = census.reclaimable_bytes() > census.threshold;
@@ -113,7 +115,9 @@ impl Env<'_> {
         if is_over_limit() {
             self.collect_all_garbage();
         }
-        if is_over_limit() { Err(self.throw(Exception::OutOfMemory, "Metaspace")) } else { Ok(()) }
+        // A file of nothing but declarations grows the most.
+        let has_room = !is_over_limit() && self.find_room(size_of::<Class>() + file_bytes * 8);
+        if has_room { Ok(()) } else { Err(self.throw_out_of_memory("Metaspace")) }
     }
 }
 
@@ -150,6 +154,7 @@ pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
         dead.into_iter().for_each(|class| drop(Box::from_raw(std::ptr::from_ref(class).cast_mut())));
         dead_loaders.into_iter().for_each(|loader| loader.free());
     }
+    metadata::recover();
 }
 
 fn forget_in_relatives(dead: &[&'static Class], env: &Env<'_>) {

@@ -20,6 +20,8 @@ use crate::memory::metadata::MetaSlice;
 use crate::{Method, fatal, vm};
 
 const GRAIN: usize = 64;
+/// The process may have a limit on its addresses.
+const MAPPING_STEP: usize = 16 << 20;
 
 /// What the frame walker needs to know of a frame of optimised code, whose `pc` is a return address.
 pub trait OptimizedFrames: Any + Send + Sync {
@@ -66,6 +68,7 @@ pub struct Code {
 struct Space {
     owners: MmapMut,
     top: usize,
+    mapped: usize,
     /// Starts and ends.
     free: BTreeMap<usize, usize>,
     installed: BTreeMap<usize, MetaSlice<Code>>,
@@ -105,6 +108,19 @@ impl CodeImage {
 }
 
 impl Space {
+    fn map_to(&mut self, end: usize) -> bool {
+        let range = self.mapped..end.next_multiple_of(MAPPING_STEP);
+        let protection = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+        if end > self.mapped && end <= CODE.end {
+            match crate::memory::map_fixed(range.clone(), protection) {
+                Ok(()) => self.mapped = range.end,
+                Err(error) if self.mapped == CODE.start => fatal(format_args!("cannot map memory for code: {error}")),
+                Err(_) => {}
+            }
+        }
+        end <= self.mapped
+    }
+
     fn announce(&mut self, code: &MetaSlice<Code>, name: impl FnOnce() -> String) {
         let range = code[0].range();
         range.clone().step_by(GRAIN).for_each(|address| owner_of(address).store(code.address(), Ordering::Release));
@@ -130,8 +146,7 @@ pub fn named(name: &str, make: impl FnOnce() -> usize) -> usize {
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 static SPACE: LazyLock<(usize, Mutex<Space>)> = LazyLock::new(|| {
-    let mapped = crate::memory::map_fixed(CODE, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC);
-    let owners = mapped.and_then(|()| MmapMut::map_anon(CODE.len() / GRAIN * 4));
+    let owners = MmapMut::map_anon(CODE.len() / GRAIN * 4);
     let owners = owners.unwrap_or_else(|error| fatal(format_args!("cannot map memory for code: {error}")));
     let path = || format!("/tmp/perf-{}.map", std::process::id());
     let perf_map = vm()
@@ -140,7 +155,7 @@ static SPACE: LazyLock<(usize, Mutex<Space>)> = LazyLock::new(|| {
         .then(|| std::fs::remove_file(path()))
         .and_then(|_| std::fs::File::create_new(path()).ok());
     let (free, installed, named) = Default::default();
-    let space = Space { owners, top: CODE.start, free, installed, perf_map, named };
+    let space = Space { owners, top: CODE.start, mapped: CODE.start, free, installed, perf_map, named };
     (space.owners.as_ptr() as usize, Mutex::new(space))
 });
 
@@ -168,7 +183,7 @@ impl Reservation {
             return Some(Self::counted(start..start + bytes));
         }
         let start = space.top;
-        (start + bytes <= CODE.end).then(|| {
+        space.map_to(start + bytes).then(|| {
             space.top += bytes;
             Self::counted(start..start + bytes)
         })

@@ -1,7 +1,7 @@
 //! Making objects.
 
 use ijen_abi::ObjRef;
-use ijen_abi::object::{ALIGNMENT, ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD};
+use ijen_abi::object::{ALIGNMENT, ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD, MAX_INLINE_ALLOCATION};
 use ijen_abi::records::ShapeKind;
 use ijen_classfile::descriptor::Kind;
 use ijen_heap::{Collection, Pause};
@@ -22,6 +22,9 @@ impl<'s> Env<'s> {
             Some(memory) => memory,
             None => self.allocate_after_collecting(bytes, &attempt)?,
         };
+        if bytes > MAX_INLINE_ALLOCATION {
+            crate::limits::after_large_allocation(memory, bytes);
+        }
         if bytes > idle::WORTH_RETURNING {
             idle::watch_if_large();
         }

@@ -93,6 +93,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
         let verdict = unsafe { vm.heap.verify(&mut VmRoots(world)) };
         verdict.unwrap_or_else(|fault| panic!("after a collection, {fault}"));
     }
+    crate::limits::after_collection(outcome.pause.has_changed_old());
     vm.library.after_collection();
     super::idle::watch_if_large();
     if outcome.has_background_work {

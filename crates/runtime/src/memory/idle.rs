@@ -33,7 +33,7 @@ pub(super) fn watch_if_large() {
 }
 
 fn is_large(committed: usize) -> bool {
-    committed > WORTH_RETURNING.max(vm().options.initial_heap.unwrap_or(0))
+    committed > WORTH_RETURNING.max(crate::limits::limits().initial_heap)
 }
 
 fn watch() {
@@ -66,11 +66,7 @@ fn return_memory() {
         }
     }
     vm().heap.release_free_memory();
-    #[cfg(target_env = "gnu")]
-    // SAFETY: this has no preconditions.
-    unsafe {
-        libc::malloc_trim(0)
-    };
+    crate::limits::trim_allocator();
 }
 
 fn processor_time_of_others() -> Duration {

@@ -2,7 +2,7 @@
 //!
 //! Blocks come from a bump pointer. A freed block goes on the list for its size, and is zeroed when it is reused.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 
 use ijen_abi::address::{METADATA, countdown_address};
@@ -12,7 +12,12 @@ use parking_lot::Mutex;
 use crate::vm::fatal;
 
 const GRAIN: usize = 16;
+const PAGE: usize = 4096;
 const MAPPING_STEP: usize = 8 << 20;
+/// No class is defined once less than this is left: it is for the link slots, profiles and code of those that are.
+const RESERVE: usize = 128 << 20;
+/// Free blocks that lie together are worth joining if they make this much.
+const LEAST_JOINED: usize = 64 << 10;
 /// Sizes up to this many grains have a list each; larger ones are rounded to a quarter of a power of two.
 const EXACT_CLASSES: usize = 64;
 const SIZE_CLASSES: usize = EXACT_CLASSES + 4 * 26;
@@ -23,9 +28,14 @@ struct Space {
     used: usize,
     /// The first free block of each size class: plain ones, then those aligned for class records.
     free: [[u32; SIZE_CLASSES]; 2],
+    /// Stretches of free blocks that have been joined.
+    joined: Vec<Range<usize>>,
+    /// The bytes that the last joining left on the lists.
+    unjoinable: usize,
 }
 
-static SPACE: Mutex<Space> = Mutex::new(Space { top: 0, mapped: 0, used: 0, free: [[0; SIZE_CLASSES]; 2] });
+static SPACE: Mutex<Space> =
+    Mutex::new(Space { top: 0, mapped: 0, used: 0, free: [[0; SIZE_CLASSES]; 2], joined: Vec::new(), unjoinable: 0 });
 
 /// The size class of `bytes`, and the size of its blocks.
 fn size_class(bytes: usize) -> (usize, usize) {
@@ -52,7 +62,22 @@ impl Space {
             }
             return block;
         }
-        let start = if is_record { self.top.next_multiple_of(CLASS_ALIGNMENT) } else { self.top };
+        let aligned = |start: usize| start.next_multiple_of(if is_record { CLASS_ALIGNMENT } else { GRAIN });
+        if let Some(index) = self.joined.iter().rposition(|range| aligned(range.start) + size <= range.end) {
+            let (gap, block) = (self.joined[index].start, aligned(self.joined[index].start));
+            self.joined[index].start = block + size;
+            if block > gap {
+                self.release(gap, block - gap, false);
+            }
+            if self.joined[index].len() < EXACT_CLASSES * GRAIN {
+                let rest = self.joined.swap_remove(index);
+                self.release_stretch(rest);
+            }
+            // SAFETY: the stretch was free, and is in our mapping.
+            unsafe { (block as *mut u8).write_bytes(0, size) };
+            return block;
+        }
+        let start = aligned(self.top);
         if start > self.top {
             self.release(METADATA.start + self.top, start - self.top, false);
         }
@@ -78,6 +103,69 @@ impl Space {
         // SAFETY: the block is in our mapping, and nothing uses it any more.
         unsafe { *(block as *mut u32) = *list };
         *list = block as u32;
+    }
+
+    fn release_stretch(&mut self, range: Range<usize>) {
+        for block in range.clone().step_by(EXACT_CLASSES * GRAIN) {
+            self.release(block, (range.end - block).min(EXACT_CLASSES * GRAIN), false);
+        }
+    }
+
+    /// Lets what has been freed serve blocks of any size.
+    fn join_free_blocks(&mut self) {
+        let (mut blocks, mut size) = (std::mem::take(&mut self.joined), 0);
+        for class in 0..SIZE_CLASSES {
+            size = size_class(size + 1).1;
+            for list in &mut self.free {
+                let mut block = std::mem::take(&mut list[class]) as usize;
+                while block != 0 {
+                    blocks.push(block..block + size);
+                    // SAFETY: a free block starts with the address of the next.
+                    block = unsafe { *(block as *const u32) } as usize;
+                }
+            }
+        }
+        blocks.sort_unstable_by_key(|block| block.start);
+        for run in blocks.chunk_by(|low, high| low.end == high.start) {
+            match run[0].start..run[run.len() - 1].end {
+                whole if whole.len() >= LEAST_JOINED => self.joined.push(whole),
+                whole => self.release_stretch(whole),
+            }
+        }
+    }
+
+    fn room(&self) -> usize {
+        METADATA.len() - self.top + self.joined_bytes()
+    }
+
+    fn joined_bytes(&self) -> usize {
+        self.joined.iter().map(Range::len).sum()
+    }
+}
+
+/// Whether another class may be defined.
+pub(crate) fn has_room() -> bool {
+    let space = SPACE.lock();
+    space.top + RESERVE <= METADATA.len() || space.room() >= RESERVE
+}
+
+/// The bytes that are mapped and can serve blocks of any size.
+pub(crate) fn spare() -> usize {
+    SPACE.lock().joined_bytes()
+}
+
+/// For after classes have been unloaded. If much has been freed, returns its pages to the system.
+pub(crate) fn recover() {
+    let mut space = SPACE.lock();
+    let listed = |space: &Space| space.top - space.used - space.joined_bytes();
+    if listed(&space) > space.unjoinable * 2 + MAPPING_STEP || space.room() < RESERVE {
+        space.join_free_blocks();
+        space.unjoinable = listed(&space);
+        for range in &space.joined {
+            let (start, end) = (range.start.next_multiple_of(PAGE), range.end / PAGE * PAGE);
+            // SAFETY: the pages are free.
+            unsafe { libc::madvise(start as _, end.saturating_sub(start), libc::MADV_DONTNEED) };
+        }
     }
 }
 

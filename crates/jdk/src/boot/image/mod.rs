@@ -106,6 +106,9 @@ fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static
     if !cache.is_writable() {
         return Err(io::ErrorKind::ReadOnlyFilesystem.into());
     }
+    if !can_afford(&recipe) {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
     // If this fails, the next run need not fail in the same way first.
     cache.remove(place.recipe_name());
     let make = || cache.publish_sealed(place.image_name(), |out| making::make(jdk, options, executor, &recipe, out));
@@ -137,8 +140,15 @@ pub fn note_what_was_used() {
     let Some(place) = PLACE.get() else { return };
     let news = recipe::news(place.loaders);
     let is_worthwhile = news.len() >= MIN_NEWS && place.cache.file(place.refusal_name()).is_none();
-    let write = |out: &mut File| out.write_all(&recipe::extended(place.recipe, news));
-    if is_worthwhile && place.cache.publish_sealed(place.recipe_name(), write).is_ok() {
+    let Some(recipe) = is_worthwhile.then(|| recipe::extended(place.recipe, news)).filter(|it| can_afford(it)) else {
+        return;
+    };
+    if place.cache.publish_sealed(place.recipe_name(), |out| out.write_all(&recipe)).is_ok() {
         place.cache.remove(place.image_name());
     }
+}
+
+/// Whether the process's limits allow making an image, by a generous estimate.
+fn can_afford(recipe: &[u8]) -> bool {
+    ijen_runtime::limits::limits().allow_making_image((40 << 20) + 512 * recipe.len())
 }
