@@ -7,12 +7,14 @@ import org.apache.catalina.Context;
 import org.apache.catalina.startup.Tomcat;
 
 /**
- * Tomcat on loopback, with as many MiB of accounts as its argument says. Each request reads some, changes some and
- * replaces some. It prints its port when it is ready, and ends when its input does.
+ * Tomcat on loopback, with as many MiB of accounts as its argument says. Each request reads four, changes one and
+ * replaces one. It prints its port when it is ready, and ends when its input does.
  */
 public class Server extends HttpServlet {
     /** What an account takes on HotSpot, on average. */
     static final int ACCOUNT_BYTES = 1480;
+
+    static final int CHANGES = Integer.getInteger("changes", 1);
 
     record Order(long number, String item, int price) {}
 
@@ -65,11 +67,14 @@ public class Server extends HttpServlet {
         Random random = ThreadLocalRandom.current();
         StringBuilder text = new StringBuilder();
         for (int step = 0; step < 4; step++) {
-            int read = random.nextInt(count), changed = random.nextInt(count), replaced = random.nextInt(count);
-            Optional.ofNullable(accounts.get(read)).ifPresent(account -> account.describe(read, text));
-            Optional.ofNullable(accounts.get(changed)).ifPresent(account -> account.reorder(random));
-            if (random.nextBoolean()) accounts.remove(replaced);
-            accounts.put(replaced, new Account(replaced, random));
+            int id = random.nextInt(count);
+            Optional.ofNullable(accounts.get(id)).ifPresent(account -> account.describe(id, text));
+        }
+        for (int step = 0; step < CHANGES; step++) {
+            Optional.ofNullable(accounts.get(random.nextInt(count))).ifPresent(account -> account.reorder(random));
+            int id = random.nextInt(count);
+            if (random.nextBoolean()) accounts.remove(id);
+            accounts.put(id, new Account(id, random));
         }
         byte[] body = text.toString().getBytes();
         response.setContentLength(body.length);
@@ -84,8 +89,8 @@ public class Server extends HttpServlet {
         tomcat.getConnector().setProperty("address", "127.0.0.1");
         tomcat.getConnector().setProperty("maxKeepAliveRequests", "-1");
         Context context = tomcat.addContext("", null);
-        Tomcat.addServlet(context, "accounts", new Server((int) ((Long.parseLong(args[0]) << 20) / ACCOUNT_BYTES)));
-        context.addServletMappingDecoded("/*", "accounts");
+        Server server = new Server((int) ((Long.parseLong(args[0]) << 20) / ACCOUNT_BYTES));
+        Tomcat.addServlet(context, "accounts", server).addMapping("/*");
         tomcat.start();
         System.out.println("port " + tomcat.getConnector().getLocalPort());
         System.in.readAllBytes();

@@ -69,7 +69,7 @@ impl Marking {
     /// Due before a young collection forgets what has been stored into.
     pub fn note_stores(&mut self, spaces: &Spaces) {
         self.objects.extend(&spaces.remembered);
-        for &cards in spaces.large.carded.iter().filter(|cards| self.tables.is_marked(cards.0.reference())) {
+        for cards in spaces.large.dirty_arrays().filter(|cards| self.tables.is_marked(cards.0.reference())) {
             cards.for_each_dirty::<false>(0..usize::MAX, |offset| self.cards.push((cards, offset)));
         }
     }

@@ -25,6 +25,10 @@ impl Run {
         Some((run, Block { range: start..start + bytes, ..pages }))
     }
 
+    fn dirty_cards(self) -> Option<Cards> {
+        Some(Cards(self.object)).filter(|cards| cards.is_any_dirty(self.bytes))
+    }
+
     fn free(self, pool: &mut Pool) {
         pool.free_pages(self.object.address()..self.object.address() + self.bytes);
     }
@@ -37,7 +41,7 @@ pub struct LargeSpace {
     /// Old from birth, and not yet looked at because their headers are written after allocation.
     born_old: Vec<Run>,
     /// The old arrays that are remembered card by card.
-    pub carded: Vec<Cards>,
+    carded: Vec<Run>,
     pub young_bytes: usize,
     /// Allocated since the last collection.
     pub new_bytes: usize,
@@ -72,6 +76,11 @@ impl LargeSpace {
         self.young.iter().chain(&self.old).chain(&self.born_old).map(|run| run.object)
     }
 
+    /// The old arrays that have been stored into.
+    pub fn dirty_arrays(&self) -> impl Iterator<Item = Cards> {
+        self.carded.iter().filter_map(|run| run.dirty_cards())
+    }
+
     pub fn young_objects(&self) -> impl Iterator<Item = Object> {
         self.young.iter().map(|run| run.object)
     }
@@ -98,7 +107,7 @@ impl LargeSpace {
     /// Frees what is not marked. The rest is old, and refers to nothing young.
     pub fn sweep_all(&mut self, pool: &mut Pool) {
         self.sweep_old(pool);
-        self.carded.iter().for_each(|cards| cards.clean());
+        self.dirty_arrays().for_each(Cards::clean);
         for run in self.take_young(pool) {
             if pool.tables.is_marked(run.object.reference()) {
                 debug_assert_eq!(run.object.header() & OLD, OLD);
@@ -112,8 +121,9 @@ impl LargeSpace {
     /// Frees the old objects that are not marked.
     pub fn sweep_old(&mut self, pool: &mut Pool) {
         let tables = pool.tables;
-        self.carded.extract_if(.., |cards| !tables.is_marked(cards.0.reference())).for_each(Cards::clean);
-        self.old.extract_if(.., |run| !tables.is_marked(run.object.reference())).for_each(|run| run.free(pool));
+        let is_dead = |run: &mut Run| !tables.is_marked(run.object.reference());
+        self.carded.extract_if(.., is_dead).filter_map(Run::dirty_cards).for_each(Cards::clean);
+        self.old.extract_if(.., is_dead).for_each(|run| run.free(pool));
     }
 
     fn take_young(&mut self, pool: &Pool) -> Vec<Run> {
@@ -126,7 +136,7 @@ impl LargeSpace {
 
     fn add_old(&mut self, run: Run) {
         if run.object.is_carded(run.object.shape()) {
-            self.carded.push(Cards(run.object));
+            self.carded.push(run);
         }
         self.old.push(run);
     }

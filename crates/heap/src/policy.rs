@@ -219,7 +219,9 @@ impl Policy {
     pub fn reserves(&self, spaces: &Spaces) -> (usize, usize) {
         let nursery = self.nursery.bytes();
         (
-            nursery * 3 / 2 + self.old_room(spaces).saturating_sub(spaces.old.unoccupied()),
+            nursery
+                + (nursery / 2).max(spaces.pool.kept_for_copies * REGION)
+                + self.old_room(spaces).saturating_sub(spaces.old.unoccupied()),
             nursery / 2 + self.large_demand,
         )
     }

@@ -39,6 +39,8 @@ pub struct Pool {
     pub range: Range<usize>,
     pub max: usize,
     pub is_stressed: bool,
+    /// How many warm regions the nursery leaves, so that it is the program that waits for new pages and not a pause.
+    pub kept_for_copies: usize,
     gap: Range<usize>,
     /// The most recently used is last.
     warm_regions: VecDeque<usize>,
@@ -59,6 +61,7 @@ impl Pool {
             range,
             max,
             is_stressed,
+            kept_for_copies: 0,
             warm_regions: VecDeque::new(),
             cold_regions: Extents::default(),
             warm_pages: Extents::default(),
@@ -111,6 +114,7 @@ impl Pool {
         let has_cold = self.free_regions() > self.warm_regions.len();
         let warm = match self.is_stressed {
             true if has_cold && self.warm_regions.len() < QUARANTINE => None,
+            false if has_cold && space == space::YOUNG && self.warm_regions.len() <= self.kept_for_copies => None,
             // What is still in the cache is worth most to the nursery.
             false if space != space::OLD => self.warm_regions.pop_back(),
             _ => self.warm_regions.pop_front(),

@@ -247,6 +247,13 @@ impl Cards {
         }
     }
 
+    /// Looks at the cards of `bytes` of pages, and not at the array.
+    pub fn is_any_dirty(self, bytes: usize) -> bool {
+        // SAFETY: every address in the heap has a card, a page's are one aligned word, and the program is stopped.
+        let groups = unsafe { std::slice::from_raw_parts(card_address(self.0.address()) as *const u64, bytes / PAGE) };
+        groups.chunks(64).any(|groups| groups.iter().fold(0, |all, group| all | group) != 0)
+    }
+
     pub fn clean(self) {
         self.for_each_dirty::<true>(0..usize::MAX, |_| ());
     }

@@ -77,7 +77,7 @@ pub fn collect(spaces: &mut Spaces, crew: &Crew, plan: Plan, roots: &mut impl Ro
     let (tables, includes_old, batch) = (spaces.pool.tables, plan.batch.is_some(), plan.batch.unwrap_or_default());
     // Each may leave two regions almost empty.
     let most_helpers = (spaces.regions_to_spare() - batch.live() / REGION) / 8;
-    let mut evacuated = take(&mut spaces.young);
+    let (mut evacuated, taken_before) = (take(&mut spaces.young), spaces.pool.taken());
     if includes_old {
         add_batch(spaces, &batch, &mut evacuated);
     }
@@ -89,7 +89,7 @@ pub fn collect(spaces: &mut Spaces, crew: &Crew, plan: Plan, roots: &mut impl Ro
 
     let mut copier = Copier::new(&common, true);
     copier.worker.work.add_chore(Chore::Remembered, common.remembered.len().div_ceil(REMEMBERED_UNIT));
-    for &cards in &common.spaces.lock().large.carded {
+    for cards in common.spaces.lock().large.dirty_arrays() {
         copier.worker.work.add_chore(Chore::Cards(cards), cards.0.elements().end.div_ceil(CARDS_UNIT));
     }
     for (list, slots) in common.batch.slots.iter().enumerate() {
@@ -114,6 +114,7 @@ pub fn collect(spaces: &mut Spaces, crew: &Crew, plan: Plan, roots: &mut impl Ro
     let mut survival =
         Survival { promoted: 0, kept_young: spaces.young_region_bytes(), again: 0, faulting: Duration::ZERO };
     helpers.into_iter().chain([copier]).for_each(|copier| copier.hand_in(spaces, &mut survival));
+    spaces.pool.kept_for_copies = (spaces.pool.taken() - taken_before) / REGION;
     spaces.old.occupied += survival.promoted;
     spaces.old.intake.promoted += survival.promoted;
     for (object, words) in pins {

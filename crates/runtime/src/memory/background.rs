@@ -69,7 +69,7 @@ fn work() {
             Errand::Pause => drop(pause()),
             Errand::PauseAtLeisure => {
                 let collections = vm().heap.collections();
-                WAKE.wait(Some(LEISURE));
+                std::thread::sleep(LEISURE);
                 if vm().heap.collections() == collections && vm().heap.work_in_background() != Errand::None {
                     pause();
                 }
