@@ -6,7 +6,7 @@ use crate::{AccessFlags, ClassImage, Constant, Field, Indexes, Method, NameAndTy
 /// The names and bodies in an attribute table.
 #[derive(Clone)]
 pub struct Attributes<'a> {
-    image: ClassImage<'a>,
+    pub(crate) image: ClassImage<'a>,
     remaining: u16,
     rest: &'a [u8],
 }

@@ -82,8 +82,14 @@ impl<'a> Code<'a> {
         })
     }
 
+    pub(crate) fn without_attributes(self) -> &'a [u8] {
+        &self.body[..8 + self.bytecode().len() + 2 + 8 * self.handlers().len()]
+    }
+
     pub fn attributes(self) -> Attributes<'a> {
-        Attributes::new(self.image, &self.exception_table()[2 + 8 * self.handlers().len()..])
+        let rest = &self.body[self.without_attributes().len()..];
+        let table = if self.image.is_packed() { &self.image.bytes[u32_at(rest, 0) as usize..] } else { rest };
+        Attributes::new(self.image, table)
     }
 
     /// The rows of every table with this name, since a method may have several.

@@ -144,11 +144,11 @@ impl<'a> ClassImage<'a> {
     /// One more than the last index.
     #[inline]
     pub fn constant_count(self) -> u16 {
-        u16_at(self.bytes, 8)
+        self.index[header::CONSTANT_COUNT] as u16
     }
 
     #[inline]
-    fn entry(self, index: u16) -> usize {
+    pub(crate) fn entry(self, index: u16) -> usize {
         self.word(header::WORDS + usize::from(index))
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::Cause;
 use crate::member::{self, FIELD_WORDS, METHOD_WORDS};
-use crate::parse::header;
+use crate::parse::{PACKED, header};
 use crate::reader::u16_at;
 use crate::{AccessFlags, Attributes, Field, FormatError, Indexes, MemberKey, Method, mutf8};
 
@@ -47,12 +47,13 @@ pub struct ClassImage<'a> {
 }
 
 impl<'a> ClassImage<'a> {
-    /// `index` is what [`parse`](crate::parse()) returned for `bytes`.
+    /// `index` is what [`parse`](crate::parse()) returned for `bytes`, or both are from [`pack`](crate::pack()).
     #[inline]
     pub const fn new(bytes: &'a [u8], index: &'a [u32]) -> Self {
         Self { bytes, index }
     }
 
+    /// The class file, unless the class has been packed.
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
@@ -68,7 +69,12 @@ impl<'a> ClassImage<'a> {
 
     #[inline]
     pub fn version(self) -> Version {
-        Version { minor: u16_at(self.bytes, 4), major: u16_at(self.bytes, 6) }
+        Version { minor: (self.index[header::VERSION] >> 16) as u16, major: self.index[header::VERSION] as u16 }
+    }
+
+    #[inline]
+    pub(crate) fn is_packed(self) -> bool {
+        self.index[header::CONSTANT_COUNT] & PACKED != 0
     }
 
     /// Where the flags, the name and the supertypes start in the class file.

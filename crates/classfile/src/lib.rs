@@ -1,8 +1,8 @@
 //! Class files: parsing, format checks, descriptors and bytecode.
 //!
 //! [`parse`] reads a class once and yields an index of offsets. [`ClassImage`] is the view over the unchanged bytes
-//! and that index. Neither holds a pointer, so both can be stored and mapped back. Names are byte slices in modified
-//! UTF-8.
+//! and that index. Neither holds a pointer, so both can be stored and mapped back, and [`pack`] makes many of them
+//! smaller. Names are byte slices in modified UTF-8.
 #![forbid(unsafe_code)]
 
 mod access;
@@ -19,6 +19,7 @@ pub mod flow;
 mod image;
 mod member;
 pub mod mutf8;
+mod pack;
 mod parse;
 mod reader;
 mod scan;
@@ -32,5 +33,6 @@ pub use descriptor::Kind;
 pub use error::FormatError;
 pub use image::{ClassImage, Version};
 pub use member::{Field, MemberKey, Method};
+pub use pack::{Packed, pack};
 pub use parse::{Checks, parse};
 pub use reader::Indexes;

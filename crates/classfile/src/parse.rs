@@ -27,8 +27,15 @@ pub(crate) mod header {
     pub const FIELDS: usize = 4;
     pub const METHODS: usize = 5;
     pub const BOOTSTRAP_METHODS: usize = 6;
-    pub const WORDS: usize = 7;
+    /// The minor version above the major.
+    pub const VERSION: usize = 7;
+    /// With the flag [`PACKED`](super::PACKED).
+    pub const CONSTANT_COUNT: usize = 8;
+    pub const WORDS: usize = 9;
 }
+
+/// The bytes are not a class file, but come from [`pack`](crate::pack()).
+pub(crate) const PACKED: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Checks {
@@ -56,6 +63,8 @@ pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     // Members take about as many words as the pool does, so the index seldom has to grow.
     let mut index = Vec::with_capacity(header::WORDS + 32 + 3 * constant_count);
     index.resize(header::WORDS + constant_count, 0);
+    index[header::VERSION] = u32::from(version.minor) << 16 | u32::from(version.major);
+    index[header::CONSTANT_COUNT] = constant_count as u32;
     let mut parser = Parser { bytes, reader, index, constant_count };
     parser.constants()?;
     parser.index[header::ACCESS] = parser.reader.offset();

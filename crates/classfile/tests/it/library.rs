@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use ijen_classfile::bytecode::Instruction;
 use ijen_classfile::flow::{Liveness, ReferenceMaps, stack_depths};
-use ijen_classfile::{Checks, ClassImage, Code, Kind, Method, descriptor, parse};
+use ijen_classfile::{Checks, ClassImage, Code, Kind, Method, descriptor, pack, parse};
 use ijen_locate::Jdk;
 
 const FULL: Checks = Checks::Full { preview: false };
@@ -66,6 +66,38 @@ fn checked_and_trusted_parses_agree() {
     for &image in CLASSES.iter() {
         assert_eq!(*parse(image.bytes(), Checks::Trusted).unwrap(), *image.index());
         read_everything(image);
+    }
+}
+
+/// All that running code and reflection can find out.
+fn describe(image: ClassImage<'_>) -> String {
+    let attributes = |all: ijen_classfile::Attributes<'_>| {
+        let is_read = |name: &[u8]| name != b"Code" && !name.starts_with(b"RuntimeInvisible");
+        format!("{:?}", all.filter(|(name, _)| is_read(name)).collect::<Vec<_>>())
+    };
+    let constants: Vec<_> = (0..=image.constant_count()).map(|index| image.constant(index)).collect();
+    let bootstraps: Vec<_> = (0..image.bootstrap_method_count()).map(|it| image.bootstrap_method(it)).collect();
+    let fields: Vec<_> = image.fields().map(|it| (it.key(), it.access(), attributes(it.attributes()))).collect();
+    let methods = image.methods().map(|method| {
+        let code = method.code().map(|code| {
+            let tables = (Vec::from_iter(code.line_numbers()), Vec::from_iter(code.local_variables()));
+            (code.max_stack(), code.max_locals(), code.bytecode(), Vec::from_iter(code.handlers()), tables)
+        });
+        (method.key(), method.access(), attributes(method.attributes()), code)
+    });
+    let head = (image.version(), image.access(), image.name(), image.super_name(), image.interfaces());
+    format!("{:?}", (head, constants, bootstraps, fields, Vec::from_iter(methods), attributes(image.attributes())))
+}
+
+#[test]
+fn packed_classes_are_smaller_and_say_the_same() {
+    let classes: Vec<_> = CLASSES.iter().copied().step_by(4).collect();
+    let packed = pack(&classes);
+    assert!(packed.bytes.len() < classes.iter().map(|class| class.bytes().len()).sum::<usize>() / 4 * 3);
+    for (&class, index) in classes.iter().zip(&packed.indexes) {
+        let image = ClassImage::new(&packed.bytes, index);
+        read_everything(image);
+        assert!(describe(image) == describe(class) && index.len() == class.index().len(), "{class:?}");
     }
 }
 

@@ -153,6 +153,26 @@ impl Class {
         if let Form::Declared { hash, .. } = self.form { hash } else { None }
     }
 
+    /// Whether its bytes are those in the JDK's image.
+    pub(crate) fn is_read_in_place(&self) -> bool {
+        matches!(self.form, Form::Declared { bytes: Cow::Borrowed(_), .. })
+    }
+
+    /// Gives a class the bytes and index that [`ijen_classfile::pack`] has made of it.
+    ///
+    /// # Safety
+    /// Nothing else may be using the class, or have a frame in it.
+    pub(crate) unsafe fn repack(class: *mut Self, packed_bytes: &'static [u8], packed_index: &[u32]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Form::Declared { bytes, index, .. } = &mut (*class).form {
+                *bytes = packed_bytes.into();
+                index.copy_from_slice(packed_index);
+            }
+            (*class).methods.iter().for_each(|method| method.follow_moved_code());
+        }
+    }
+
     /// The same in every run.
     pub fn name_hash(&self) -> u64 {
         self.name_hash

@@ -184,6 +184,20 @@ impl Method {
         self.links.store(links, Ordering::Relaxed);
     }
 
+    /// Forgets where its class's bytes were.
+    ///
+    /// # Safety
+    /// Nothing else may be using the method.
+    pub(super) unsafe fn follow_moved_code(&self) {
+        // SAFETY: the caller's promise.
+        if let Some(state) = unsafe { self.state.load(Ordering::Relaxed).as_mut() } {
+            (state.reference_maps, state.liveness) = Default::default();
+        }
+        if !self.bytecode_address().is_null() {
+            self.prepare(self.links.load(Ordering::Relaxed), None);
+        }
+    }
+
     /// # Safety
     /// `address` must be that of a method.
     #[inline]

@@ -1,17 +1,25 @@
 //! The process's allocator. While an image is being made, it allocates where the image will be mapped.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ijen_abi::address::IMAGE_ARENA;
 
 const GRAIN: usize = 16;
-const SLAB: usize = 16 << 10;
+const SLAB: usize = 8 << 10;
 
 /// The next free address, or zero unless an image is being made. That is done on one thread.
 static TOP: AtomicUsize = AtomicUsize::new(0);
 /// The first free block of each small size.
-static FREE: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
+static FREE: [AtomicUsize; 33] = [const { AtomicUsize::new(0) }; 33];
+/// The lowest of the larger free stretches. Left unused, they would be mapped along with their neighbours.
+static HOLES: AtomicUsize = AtomicUsize::new(0);
+
+struct Hole {
+    next: AtomicUsize,
+    end: usize,
+}
 
 /// An executable must have this as its global allocator to make or use an image.
 pub struct Allocator;
@@ -23,6 +31,13 @@ pub(super) fn open() {
 /// Returns where the arena ends.
 pub(super) fn close() -> usize {
     TOP.swap(0, Relaxed)
+}
+
+/// What `work` allocates stays out of the image.
+pub(super) fn outside<T>(work: impl FnOnce() -> T) -> T {
+    let (top, result) = (close(), work());
+    TOP.store(top, Relaxed);
+    result
 }
 
 #[inline]
@@ -48,7 +63,39 @@ fn allocate(layout: Layout) -> *mut u8 {
     list.swap(unsafe { (list.load(Relaxed) as *const usize).as_ref() }.copied().unwrap_or(0), Relaxed) as *mut u8
 }
 
+/// The hole that `link` leads to.
+fn hole(link: &AtomicUsize) -> Option<&'static Hole> {
+    // SAFETY: a link is zero or the address of a hole.
+    unsafe { (link.load(Relaxed) as *const Hole).as_ref() }
+}
+
+/// # Safety
+/// The range is whole grains of the arena that nothing uses.
+unsafe fn make_hole(Range { mut start, mut end }: Range<usize>) {
+    let mut link = &HOLES;
+    while let Some(other) = hole(link).filter(|_| link.load(Relaxed) <= end) {
+        if other.end < start {
+            link = &other.next;
+        } else {
+            (start, end) = (start.min(link.swap(other.next.load(Relaxed), Relaxed)), end.max(other.end));
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { (start as *mut Hole).write(Hole { next: link.swap(start, Relaxed).into(), end }) };
+}
+
 fn extend(bytes: usize, alignment: usize) -> *mut u8 {
+    let mut link = &HOLES;
+    while let Some(&Hole { ref next, end }) = hole(link).filter(|_| alignment <= GRAIN) {
+        let start = link.load(Relaxed);
+        if start + bytes <= end {
+            link.store(next.load(Relaxed), Relaxed);
+            // SAFETY: the rest of the hole is free.
+            (start + bytes < end).then(|| unsafe { make_hole(start + bytes..end) });
+            return start as *mut u8;
+        }
+        link = next;
+    }
     let start = TOP.load(Relaxed).next_multiple_of(alignment);
     TOP.store(start + bytes, Relaxed);
     if TOP.load(Relaxed) <= IMAGE_ARENA.end { start as *mut u8 } else { std::ptr::null_mut() }
@@ -81,8 +128,11 @@ unsafe impl GlobalAlloc for Allocator {
         unsafe {
             if !IMAGE_ARENA.contains(&(block as usize)) {
                 System.dealloc(block, layout);
-            } else if let Some(list) = FREE.get(layout.size().div_ceil(GRAIN)).filter(|_| is_open()) {
-                block.cast::<usize>().write(list.swap(block as usize, Relaxed));
+            } else if is_open() {
+                match FREE.get(layout.size().div_ceil(GRAIN)) {
+                    Some(list) => block.cast::<usize>().write(list.swap(block as usize, Relaxed)),
+                    None => make_hole(block as usize..block as usize + layout.size().next_multiple_of(GRAIN)),
+                }
             }
         }
     }

@@ -50,6 +50,7 @@ impl Maker {
         loaders.iter().for_each(|loader| loader.allocate_tables());
         // What has run so far must not count as warm.
         Class::all(env).into_iter().for_each(|class| vm.executor.class_linked(class));
+        pack_classes(&loaders);
         let (mut roots, mut tables) = (Vec::<ObjRef>::new(), Tables::default());
         vm.globals.visit(true, &mut |root| roots.extend((!root.is_null()).then_some(*root)));
         tables.exchange();
@@ -72,6 +73,21 @@ impl Maker {
         // SAFETY: each stretch is mapped, and nothing changes it any more.
         let bytes = |it: Range<usize>| unsafe { std::slice::from_raw_parts(it.start as *const u8, it.len()) };
         stretches.into_iter().try_for_each(|stretch| out.write_all(bytes(stretch)))
+    }
+}
+
+/// Copies the classes out of the JDK's file, where each lies among others that are not used and is mostly not read.
+fn pack_classes(loaders: &[&'static Loader]) {
+    let (classes, packed) = arena::outside(|| {
+        let classes = loaders.iter().flat_map(|loader| loader.defined_classes());
+        let classes: Vec<_> = classes.filter(|class| class.is_read_in_place()).collect();
+        let packed = ijen_classfile::pack(&classes.iter().map(|class| class.image()).collect::<Vec<_>>());
+        (classes, packed)
+    });
+    let bytes: &[u8] = packed.bytes.to_vec().leak();
+    for (class, index) in classes.into_iter().zip(&packed.indexes) {
+        // SAFETY: the VM has ended, and the class came from a box.
+        unsafe { Class::repack(std::ptr::from_ref(class).cast_mut(), bytes, index) };
     }
 }
 
