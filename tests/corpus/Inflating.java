@@ -36,7 +36,7 @@ public class Inflating {
         return sum.getValue() + " " + inflater.getBytesWritten() + " " + (inflater.getBytesRead() == packed.length);
     }
 
-    public static void main(String[] args) {
+    public static void main(String[] args) throws Exception {
         byte[] data = new byte[90_000], dictionary = "abcabd".repeat(20).getBytes();
         for (int n = 0; n < data.length; n++) data[n] = (byte) ('a' + n * n / 7 % 5 + n / 9000);
         for (boolean raw : new boolean[] {false, true}) {
@@ -45,6 +45,15 @@ public class Inflating {
                 System.out.println(inflate(inflater, deflate(data, raw, null), null, kinds, 50 << 3 * kinds) + (raw ? "" : " " + inflater.getAdler()));
             }
             inflater.end();
+        }
+        // Streams of both kinds take turns, and each is asked again after its end.
+        for (int n = 0; n < 4; n++) {
+            Inflater inflater = new Inflater(n % 2 == 0);
+            byte[] part = deflate(Arrays.copyOf(data, 500 + n), n % 2 == 0, null);
+            System.out.print(inflater.getAdler() + " " + inflate(inflater, part, null, 0, 40));
+            System.out.print(" " + inflate(new Inflater(), deflate(data, false, null), null, 0, 999));
+            inflater.setInput(part);
+            System.out.println(" " + inflater.inflate(new byte[9]) + " " + inflater.finished() + " " + inflater.getRemaining() + " " + inflater.getAdler());
         }
         byte[] packed = deflate(data, false, dictionary);
         System.out.println(inflate(new Inflater(), packed, dictionary, 0, 100) + " " + inflate(new Inflater(), packed, dictionary, 3, 999));

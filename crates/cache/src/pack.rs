@@ -6,9 +6,8 @@
 //!
 //! Records are read, not mapped, so that a file cut short under a running VM is an error and not a fault.
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -111,48 +110,66 @@ impl Pack {
     }
 }
 
-enum Source {
-    New(Vec<u8>),
+/// The records of a pack to be.
+#[derive(Default)]
+pub struct PackWriter<'a> {
+    /// Each record is in two parts, so that the second need not be copied before it is written.
+    new: Vec<(Entry, Vec<u8>, &'a [u8])>,
     /// In the pack that is being replaced. Any damage is copied along, and found by whoever reads the record.
-    Old(Entry),
+    kept: Vec<Entry>,
 }
 
-/// The records of a pack to be, by group and item, each with its tag.
-#[derive(Default)]
-pub struct PackWriter(BTreeMap<(u64, u32), (u32, Source)>);
-
-impl PackWriter {
+impl<'a> PackWriter<'a> {
+    /// Of several records with one group and item, the first counts.
     pub fn insert(&mut self, group: u64, item: u32, tag: u32, record: Vec<u8>) {
-        self.0.insert((group, item), (tag, Source::New(record)));
+        self.insert_joined(group, item, tag, record, &[]);
+    }
+
+    pub fn insert_joined(&mut self, group: u64, item: u32, tag: u32, head: Vec<u8>, rest: &'a [u8]) {
+        self.new.push((Entry { group, item, tag, ..Entry::new_zeroed() }, head, rest));
     }
 
     /// Takes a record over from the pack that is given to [`Self::publish`], unless there is a new one in its place.
     pub fn keep(&mut self, entry: &Entry, tag: u32) {
-        self.0.entry((entry.group, entry.item)).or_insert((tag, Source::Old(*entry)));
+        self.kept.push(Entry { tag, ..*entry });
     }
 
     pub fn publish(self, old: &Pack, cache: &Cache, name: Name, note: u32) -> io::Result<()> {
-        let mut end = size_of::<Header>() + self.0.len() * size_of::<Entry>();
-        let describe = |(&(group, item), (tag, source)): (_, &(u32, Source))| {
-            let (checksum, length) = match source {
-                Source::New(record) => (hash(record), record.len()),
-                Source::Old(entry) => (entry.checksum, entry.length as usize),
-            };
-            end += length;
-            Entry { group, item, tag: *tag, checksum, offset: (end - length) as u32, length: length as u32 }
-        };
-        let entries: Vec<_> = self.0.iter().map(describe).collect();
-        u32::try_from(end).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let (Self { mut new, kept: mut entries }, address) = (self, |entry: &Entry| (entry.group, entry.item));
+        new.sort_by_key(|record| address(&record.0));
+        new.dedup_by_key(|record| address(&record.0));
+        entries.retain(|entry| new.binary_search_by_key(&address(entry), |record| address(&record.0)).is_err());
+        entries.sort_unstable_by_key(|entry| entry.offset);
+        entries.reserve_exact(new.len());
         cache.publish(name, |file| {
-            let (mut file, mut window) = (BufWriter::with_capacity(BUFFER, file), Window::default());
-            file.write_all(Header::new(name, &entries, note).as_bytes())?;
-            file.write_all(entries.as_bytes())?;
-            self.0.values().try_for_each(|(_, source)| match source {
-                Source::New(record) => file.write_all(record),
-                Source::Old(entry) => file.write_all(window.onto(old, entry)),
-            })?;
-            file.flush()
+            let mut end = file.seek(SeekFrom::Start(Self::records_start(entries.len() + new.len())))?;
+            let (mut out, mut window) = (BufWriter::with_capacity(BUFFER, &*file), Window::default());
+            let mut append = |record: &[u8]| {
+                end += record.len() as u64;
+                let offset = u32::try_from(end).map_err(|_| io::ErrorKind::FileTooLarge)? - record.len() as u32;
+                out.write_all(record).map(|()| offset)
+            };
+            for entry in &mut entries {
+                entry.offset = append(window.onto(old, entry))?;
+            }
+            for (entry, mut record, rest) in new {
+                record.extend(rest);
+                entries.push(Entry {
+                    checksum: hash(&record),
+                    offset: append(&record)?,
+                    length: record.len() as u32,
+                    ..entry
+                });
+            }
+            out.flush()?;
+            entries.sort_unstable_by_key(address);
+            file.write_all_at(Header::new(name, &entries, note).as_bytes(), 0)?;
+            file.write_all_at(entries.as_bytes(), size_of::<Header>() as u64)
         })
+    }
+
+    fn records_start(count: usize) -> u64 {
+        (size_of::<Header>() + count * size_of::<Entry>()) as u64
     }
 }
 
@@ -211,7 +228,8 @@ mod tests {
         }
         writer.publish(&Pack::default(), &cache, NAME, 4).unwrap();
         let (old, mut writer) = (Pack::open(&cache, NAME), PackWriter::default());
-        writer.insert(4, 1, 11, b"replaced".into());
+        writer.insert_joined(4, 1, 11, b"re".into(), b"placed");
+        writer.insert(4, 1, 11, b"too late".into());
         old.entries().iter().for_each(|entry| writer.keep(entry, entry.tag));
         writer.publish(&old, &cache, NAME, 5).unwrap();
         let pack = Pack::open(&cache, NAME);

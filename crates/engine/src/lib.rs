@@ -19,7 +19,9 @@ mod x64;
 
 use ijen_abi::ObjRef;
 use ijen_runtime::execution::{Deflated, Outcome};
+use ijen_runtime::memory::account::Account;
 use ijen_runtime::{Class, Env, Executor, Loader, Method, Obj, World};
+use method_data::MethodData;
 
 pub static EXECUTOR: Engine = Engine;
 
@@ -69,6 +71,12 @@ impl Executor for Engine {
 
     fn remember(&self, env: &mut Env<'_>) {
         recall::finish(env);
+    }
+
+    fn claim_memory(&self, env: &Env<'_>, account: &mut Account) {
+        method_data::warm_methods(env).into_iter().filter_map(MethodData::existing).for_each(|it| it.claim(account));
+        recall::claim_memory(account);
+        optimizing::claim_memory(env, account);
     }
 
     fn polymorphic_entry(&self, method: &'static Method) -> usize {

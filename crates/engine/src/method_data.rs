@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 
 use hashbrown::HashSet;
-use ijen_runtime::execution::code::Code;
+use ijen_runtime::execution::code::{Code, CodeKind};
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Class, Env, Method, World};
 use parking_lot::Mutex;
 
@@ -63,6 +64,16 @@ impl MethodData {
 
     pub fn baseline_code(&self) -> Option<&'static Code> {
         *self.baseline.lock()
+    }
+
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Profiles, self);
+        self.existing_profile().inspect(|profile| profile.claim(account));
+        if let Some(CodeKind::Baseline(code)) = self.baseline_code().map(|code| &code.kind) {
+            [&code.positions, &code.loops, &code.handlers]
+                .iter()
+                .for_each(|table| account.claim(Use::Code, &table[..]));
+        }
     }
 }
 

@@ -18,6 +18,7 @@ use ijen_classfile::Code;
 use ijen_classfile::bytecode::{Instruction, InvokeKind};
 use ijen_jit::{PROFILED_CLASSES, Reason};
 use ijen_runtime::classes::ClassKey;
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::memory::metadata::MetaSlice;
 use ijen_runtime::{Class, Env};
 use parking_lot::Mutex;
@@ -123,6 +124,16 @@ impl Profile {
         let events =
             Mutex::new(earlier.as_mut().map(|earlier| std::mem::take(&mut earlier.events)).unwrap_or_default());
         Self { counters, entries: entries.into(), type_entries: type_entries.into(), events, earlier }
+    }
+
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Profiles, &*self.counters);
+        account.claim(Use::Profiles, &*self.entries);
+        account.claim(Use::Profiles, &*self.type_entries);
+        if let Some(earlier) = &self.earlier {
+            account.claim(Use::Profiles, &*earlier.counters);
+            account.claim(Use::Profiles, &*earlier.classes);
+        }
     }
 
     /// The address of the count of calls.

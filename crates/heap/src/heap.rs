@@ -35,7 +35,7 @@ pub struct Heap {
     pub(crate) stress: u32,
     pub(crate) collections: AtomicU64,
     max_bytes: usize,
-    _mappings: (Mapping, [Mapping; 2]),
+    mappings: (Mapping, [Mapping; 2]),
 }
 
 pub(crate) struct State {
@@ -88,7 +88,7 @@ impl Heap {
             stress: config.stress,
             max_bytes: config.max_bytes,
             collections: AtomicU64::new(0),
-            _mappings: (objects, table_mappings),
+            mappings: (objects, table_mappings),
         })
     }
 
@@ -239,6 +239,11 @@ impl Heap {
         let State { spaces, policy, .. } = &mut *self.state.lock();
         spaces.pool.max = bytes.max(LEAST_MAX).max(spaces.pool.taken()).min(self.max_bytes);
         policy.set_maximum(spaces.pool.max);
+    }
+
+    /// Where the tables beside the heap are, other than the cards.
+    pub fn side_tables(&self) -> Range<usize> {
+        self.mappings.1[0].range()
     }
 
     pub fn usage(&self) -> Usage {

@@ -94,6 +94,8 @@ pub struct Options {
     /// `-XX:UseAVX`.
     pub max_avx: Option<u32>,
     pub print_compilation: bool,
+    /// `-XX:+PrintNMTStatistics`: print the account of resident memory at exit.
+    pub print_memory: bool,
     pub logs_collections: bool,
     /// Write `/tmp/perf-<pid>.map`, so that `perf` can name generated code.
     pub perf_map: bool,

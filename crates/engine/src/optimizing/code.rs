@@ -9,6 +9,7 @@ use ijen_abi::ObjRef;
 use ijen_jit::{LinkGuard, Location, ObjectId, PATCH_LENGTH, Place, Record, Sites, slot_offset};
 use ijen_runtime::execution::Frame;
 use ijen_runtime::execution::code::{Code, CodeKind, OptimizedFrames};
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Method, World};
 use parking_lot::Mutex;
 
@@ -86,6 +87,17 @@ impl OptimizedCode {
     #[inline]
     pub fn site(&self, return_address: usize) -> Record<'_> {
         self.sites.find((return_address - self.start) as u32).expect("each safepoint is described")
+    }
+
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Code, self);
+        account.claim(Use::Code, self.sites.parts().0);
+        account.claim(Use::Code, self.sites.parts().1);
+        account.claim(Use::Code, &*self.null_checks);
+        account.claim(Use::Code, &*self.object_fields);
+        account.claim(Use::Code, &*self.closed_guards);
+        self.tables.claim(account);
+        self.linker.lock().as_deref().inspect(|linker| linker.claim(account));
     }
 
     /// Fills in a field that no thread can depend on yet, although one may be comparing a class with it.

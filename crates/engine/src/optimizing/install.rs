@@ -9,6 +9,7 @@ use ijen_abi::address::NO_CLASS;
 use ijen_jit::{Assumption, CompiledCode, Gate, LinkGuard, ObjectId, Relocation};
 use ijen_runtime::classes::ClassKey;
 use ijen_runtime::execution::code::{CodeKind, Reservation};
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Class, Env, Loader};
 use parking_lot::Mutex;
 
@@ -129,6 +130,13 @@ impl Linker {
         is_ready(gate, tables) && self.replay.as_ref().is_none_or(|replay| replay.allows(gate))
     }
 
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Code, self);
+        account.claim(Use::Code, &*self.relocations);
+        account.claim(Use::Code, &*self.closed_guards);
+        self.replay.as_ref().inspect(|replay| replay.claim(account));
+    }
+
     fn is_finished(&self) -> bool {
         self.closed_guards.is_empty() && self.replay.as_ref().is_none_or(Replay::is_finished)
     }
@@ -216,6 +224,7 @@ pub fn install(
         value.is_none()
     });
     linker.relocations.shrink_to_fit();
+    linker.assumptions.shrink_to_fit();
     let code = OptimizedCode {
         task,
         start,

@@ -24,6 +24,7 @@ use code::OptimizedCode;
 pub use deoptimize::{catch, deoptimize};
 pub use history::MethodCompilations;
 use ijen_runtime::execution::code::Code;
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Env, Method};
 pub use install::Refusal;
 pub use queue::{Task, compile_for_later, start_compiler};
@@ -42,6 +43,12 @@ pub fn request(env: &mut Env<'_>, method: &'static Method, osr_bci: Option<u32>)
     if MethodData::of(method).optimized.needs(osr_bci) {
         queue::add(env, queue::Task { method, osr_bci });
     }
+}
+
+/// What is in the compiler's arenas and belongs to something else must have been claimed.
+pub fn claim_memory(env: &Env<'_>, account: &mut Account) {
+    registry::lock(env).all().iter().for_each(|code| code.claim(account));
+    queue::arenas().into_iter().for_each(|address| account.claim_bytes(Use::Compiler, address, usize::MAX));
 }
 
 /// The address of valid code that takes over at this loop header, until the next safepoint.

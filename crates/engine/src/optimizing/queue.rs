@@ -98,18 +98,25 @@ static QUEUE: Mutex<Queue> = Mutex::new(Queue {
     busy_for_later: 0,
     is_served: false,
 });
+/// For each compiler thread, an address in the arena that `malloc` has given it.
+static ARENAS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 static ADDED: Condvar = Condvar::new();
 static FINISHED: Condvar = Condvar::new();
 
 fn spawn(work: fn(&'static Thread)) -> std::io::Result<()> {
     let builder = std::thread::Builder::new().name("Ijen compiler".into()).stack_size(STACK_SIZE);
     let attached = move || {
+        ARENAS.lock().push(std::ptr::from_ref(&*std::hint::black_box(Box::new(0u8))).addr());
         let thread = Thread::new(None);
         thread.attach();
         thread.outlast_the_program();
         work(thread);
     };
     builder.spawn(attached).map(drop)
+}
+
+pub fn arenas() -> Vec<usize> {
+    ARENAS.lock().clone()
 }
 
 /// For a run that may be long, although all its code has come from the cache.

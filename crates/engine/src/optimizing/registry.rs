@@ -56,6 +56,10 @@ pub fn lock<'e>(_: &'e Env<'_>) -> MutexGuard<'e, Registry> {
 }
 
 impl Registry {
+    pub fn all(&self) -> &[Installed] {
+        &self.all
+    }
+
     pub fn holds(&self, class: &'static Class, claim: Claim) -> bool {
         claim.holds(class, &self.finalizable)
     }

@@ -6,6 +6,7 @@ use ijen_classfile::Kind;
 use ijen_jit::{ClassId, Constant, Gate, MethodId, ObjectId};
 use ijen_runtime::classes::ClassKey;
 use ijen_runtime::linking::slot::Slot;
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Class, Env, Loader, Method, Raw};
 
 use super::constants::{self, CALL_SITE_TARGET, Found};
@@ -81,6 +82,12 @@ impl Replay {
         }
         replay.bind_mirrors(env, &tables);
         Ok((replay, tables))
+    }
+
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Code, &*self.manifest.classes);
+        account.claim(Use::Code, &*self.manifest.objects);
+        account.claim(Use::Code, &*self.manifest.facts);
     }
 
     pub fn key_of(&self, class: ClassId) -> ClassKey {

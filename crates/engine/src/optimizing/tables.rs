@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use ijen_abi::ObjRef;
 use ijen_jit::{ClassId, MethodId, ObjectId};
+use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Class, Env, Method, Raw};
 
 pub struct Tables {
@@ -109,6 +110,12 @@ impl Tables {
                 visit(unsafe { &mut *reference.as_ptr().cast() });
             }
         }
+    }
+
+    pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Code, &*self.classes);
+        account.claim(Use::Code, &*self.methods);
+        account.claim(Use::Code, &*self.references);
     }
 
     pub fn has_lost_a_reference(&self) -> bool {

@@ -10,6 +10,7 @@ use hashbrown::{HashMap, HashSet};
 use ijen_cache::{Cache, Entry, Name, Pack, hash_with};
 use ijen_runtime::classes::ClassKey;
 use ijen_runtime::execution::{Deflated, Outcome};
+use ijen_runtime::memory::account::{self, Account};
 use ijen_runtime::{Class, ClassState, Env, Method, Tiers, Verification, vm};
 use parking_lot::{Mutex, RwLock};
 pub use saving::{finish, save_if_due};
@@ -117,6 +118,13 @@ pub fn is_open() -> bool {
 /// Whether there is code to save.
 pub fn has_news() -> bool {
     STORE.get().is_some_and(|store| !store.news.lock().is_empty())
+}
+
+pub fn claim_memory(account: &mut Account) {
+    let Some(store) = STORE.get() else { return };
+    account.claim(account::Use::Cache, store.pack.read().entries());
+    store.news.lock().values().flatten().for_each(|record| account.claim(account::Use::Cache, &record[..]));
+    store.outcomes.lock().values().for_each(|record| account.claim(account::Use::Cache, &record[..]));
 }
 
 pub fn prepare(class: &'static Class) {

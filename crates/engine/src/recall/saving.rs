@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hashbrown::HashSet;
 use ijen_cache::{Pack, PackWriter};
 use ijen_runtime::execution::Outcome;
-use ijen_runtime::{Class, Env};
+use ijen_runtime::{Class, Env, vm};
 use parking_lot::Mutex;
 
 use super::{BARELY_WARM, PROFILE, STORE, Store, address, code_address, groups_of, outcome_address};
@@ -57,12 +57,22 @@ impl Store {
     }
 
     /// `unfinished` counts the runs in a row that have run out of time for compiling. It is kept as the pack's note.
-    fn save(&self, env: &mut Env<'_>, unfinished: u32) {
+    fn save(&self, env: &mut Env<'_>, unfinished: u32, is_last: bool) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = env.blocked(|| ONE_AT_A_TIME.lock());
         if !ijen_runtime::limits::has_spare(ijen_runtime::classes::class_counts().bytes) {
             return;
         }
+        if env.scope(|env| self.write(env, unfinished)) && !is_last {
+            env.blocked(|| {
+                let written = Pack::open(&self.cache, self.name);
+                *self.pack.write() = written;
+            });
+        }
+    }
+
+    /// Returns whether there is a new pack.
+    fn write(&self, env: &mut Env<'_>, unfinished: u32) -> bool {
         let news = std::mem::take(&mut *self.news.lock());
         let mut writer = PackWriter::default();
         for method in method_data::warm_methods(env) {
@@ -87,7 +97,9 @@ impl Store {
             let (group, item) = outcome_address(Outcome::Inflating(origin.key));
             loaded.insert(group);
             if let Some(class) = Class::with_key(env, key).filter(|_| !self.has((group, item))) {
-                writer.insert(group, item, 0, [&origin.length.to_le_bytes(), class.image().bytes()].concat());
+                // The handle keeps the class loaded while its bytes are written.
+                class.mirror(env);
+                writer.insert_joined(group, item, 0, origin.length.to_le_bytes().into(), class.image().bytes());
             }
         }
         env.blocked(|| {
@@ -101,13 +113,8 @@ impl Store {
             for ((group, item), record) in news {
                 record.into_iter().for_each(|record| writer.insert(group, item, 0, record));
             }
-            let published = writer.publish(&pack, &self.cache, self.name, unfinished);
-            drop(pack);
-            if published.is_ok() {
-                let written = Pack::open(&self.cache, self.name);
-                *self.pack.write() = written;
-            }
-        });
+            writer.publish(&pack, &self.cache, self.name, unfinished).is_ok()
+        })
     }
 }
 
@@ -118,7 +125,7 @@ pub fn save_if_due(env: &mut Env<'_>) {
     let (now, latest) = (store.opened.elapsed(), *LATEST.lock());
     if now > latest + latest / 2 + FIRST_SAVE_AFTER && !store.news.lock().is_empty() {
         *LATEST.lock() = now;
-        store.save(env, 0);
+        store.save(env, 0, false);
     }
 }
 
@@ -138,8 +145,10 @@ pub fn finish(env: &mut Env<'_>) {
     if !has_news || !store.cache.is_writable() {
         return;
     }
+    // What follows would otherwise come on top of all that the program has needed.
+    vm().heap.release_free_memory();
     // Each run that comes back is more reason to expect others.
     let budget = ((elapsed / 2).max(LEAST_BUDGET) * (1 << unfinished.min(3))).min(MOST_BUDGET);
     let is_finished = !will_compile || optimizing::compile_for_later(env, nominees, Instant::now() + budget);
-    store.save(env, if is_finished { 0 } else { unfinished.saturating_add(1) });
+    store.save(env, if is_finished { 0 } else { unfinished.saturating_add(1) }, true);
 }

@@ -276,6 +276,7 @@ impl Reader<'_, '_> {
             }
             ("BackgroundCompilation", Value::Boolean(is_on)) => self.options.wait_for_compiler = !is_on,
             ("PrintCompilation", Value::Boolean(is_on)) => self.options.print_compilation = is_on,
+            ("PrintNMTStatistics", Value::Boolean(is_on)) => self.options.print_memory = is_on,
             ("PrintGC", Value::Boolean(is_on)) => self.options.logs_collections = is_on,
             ("BytecodeVerificationLocal" | "BytecodeVerificationRemote", Value::Boolean(is_on)) => {
                 // Verifying the bootstrap loader's classes implies verifying the rest.

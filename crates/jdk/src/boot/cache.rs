@@ -1,9 +1,11 @@
 //! Which of the cache's files belong to this JDK and this program.
 
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
 use ijen_cache::{Cache, build_id, hash_with};
+use ijen_runtime::memory::account::Account;
 use ijen_runtime::{Class, Env, Options, vm};
 
 use crate::jdk;
@@ -48,7 +50,14 @@ pub fn recall_jar(env: &Env<'_>, main_class: &Class) {
 
 /// Leaves what this run has learned for the next. The process is about to end.
 pub fn remember(env: &mut Env<'_>) {
-    if env.end_program() {
+    let has_ended = env.end_program();
+    if vm().options.print_memory {
+        let table =
+            Account::take(env).map_or_else(|error| format!("Cannot read /proc: {error}\n"), |it| it.to_string());
+        // A closed pipe must not change the exit status.
+        let _ = std::io::stdout().write_all(table.as_bytes());
+    }
+    if has_ended {
         vm().executor.remember(env);
         super::image::note_what_was_used();
     }

@@ -10,6 +10,7 @@ use ijen_cache::hash;
 use ijen_runtime::execution::{Deflated, Outcome};
 use ijen_runtime::{Env, Exception, KnownClass, KnownField, Obj, Result, Thrown, vm};
 use libz_rs_sys::{self as zlib, z_stream};
+use parking_lot::Mutex;
 
 use super::binding::{natives, nothing};
 
@@ -17,6 +18,7 @@ const NAME: &str = "java/util/zip/Inflater";
 const FINISHED: i64 = 1 << 62;
 /// The most that `ZipFile` passes at once.
 const MAX_CACHED_INPUT: usize = 64 << 10;
+const MAX_SPARE: usize = 8;
 const WINDOW_BITS: c_int = 15;
 
 natives! {
@@ -42,9 +44,9 @@ natives! {
             inflate(env, this, stream, (from as *mut u8, m), (to as *mut u8, n))
         },
         // SAFETY: here and below, the library passes a stream that is open, and holds its lock.
-        b"getAdler" => |stream: i64| unsafe { Stream::at(stream) }.zlib().map_or(0, |zlib| zlib.adler as i32),
+        b"getAdler" => |stream: i64| unsafe { Stream::at(stream) }.adler(),
         // SAFETY: as above.
-        b"reset" => |stream: i64| unsafe { Stream::at(stream) }.reset(),
+        b"reset" => |stream: i64| unsafe { Stream::at(stream) }.rest(Progress::Fresh),
         // SAFETY: as above, and it came from a box.
         b"end" => |stream: i64| drop(unsafe { Box::from_raw(stream as *mut Stream) }),
     }
@@ -64,11 +66,31 @@ enum Progress {
         position: usize,
         origin: Deflated,
     },
+    Finished {
+        adler: i32,
+    },
 }
 
+/// A stream of zlib's with its state, which takes 46 KiB.
+struct Zlib(z_stream);
+
+// SAFETY: the state belongs to the stream, and to no thread.
+unsafe impl Send for Zlib {}
+
+impl Drop for Zlib {
+    fn drop(&mut self) {
+        // SAFETY: zlib refuses a stream without a state.
+        unsafe { zlib::inflateEnd(&raw mut self.0) };
+    }
+}
+
+/// Those that no stream is using. Boxed, since zlib expects a stream to stay where it is.
+#[allow(clippy::vec_box)]
+static SPARE: Mutex<Vec<Box<Zlib>>> = Mutex::new(Vec::new());
+
 struct Stream {
-    /// Without a state until it is first needed, which saves clearing 40 KiB.
-    zlib: z_stream,
+    /// Only while there is something to inflate: each open JAR file keeps an `Inflater` for later.
+    zlib: Option<Box<Zlib>>,
     is_raw: bool,
     progress: Progress,
 }
@@ -81,31 +103,44 @@ impl Stream {
         unsafe { &mut *(address as *mut Self) }
     }
 
-    /// `None` if there is no memory.
-    fn zlib(&mut self) -> Option<&mut z_stream> {
-        let (bits, size) = (if self.is_raw { -WINDOW_BITS } else { WINDOW_BITS }, size_of::<z_stream>() as c_int);
-        // SAFETY: it has not been initialised.
-        let is_ready = !self.zlib.state.is_null()
-            || unsafe { zlib::inflateInit2_(&raw mut self.zlib, bits, zlib::zlibVersion(), size) } == zlib::Z_OK;
-        is_ready.then_some(&mut self.zlib)
-    }
-
     fn use_zlib(&mut self, env: &mut Env<'_>) -> Result<&mut z_stream> {
-        self.zlib().ok_or_else(|| env.throw_plain(Exception::OutOfMemory))
+        if self.zlib.is_none() {
+            let (bits, size) = (if self.is_raw { -WINDOW_BITS } else { WINDOW_BITS }, size_of::<z_stream>() as c_int);
+            let spare = SPARE.lock().pop();
+            let mut taken = spare.unwrap_or_else(|| Box::new(Zlib(z_stream::default())));
+            // SAFETY: a stream is initialised only if it has no state.
+            let status = unsafe {
+                match taken.0.state.is_null() {
+                    true => zlib::inflateInit2_(&raw mut taken.0, bits, zlib::zlibVersion(), size),
+                    false => zlib::inflateReset2(&raw mut taken.0, bits),
+                }
+            };
+            self.zlib = (status == zlib::Z_OK).then_some(taken);
+        }
+        self.zlib.as_mut().map(|zlib| &mut zlib.0).ok_or_else(|| env.throw_plain(Exception::OutOfMemory))
     }
 
-    fn reset(&mut self) {
-        if let Progress::InZlib | Progress::Watched { .. } = std::mem::replace(&mut self.progress, Progress::Fresh) {
-            // SAFETY: zlib refuses a stream without a state.
-            unsafe { zlib::inflateReset(&raw mut self.zlib) };
+    fn adler(&self) -> i32 {
+        match (&self.progress, &self.zlib) {
+            (&Progress::Finished { adler }, _) => adler,
+            (_, Some(zlib)) if !self.is_raw => zlib.0.adler as i32,
+            _ => (!self.is_raw).into(),
+        }
+    }
+
+    /// Gives up its state.
+    fn rest(&mut self, progress: Progress) {
+        self.progress = progress;
+        if let Some(zlib) = self.zlib.take() {
+            let mut spare = SPARE.lock();
+            (spare.len() < MAX_SPARE).then(|| spare.push(zlib));
         }
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        // SAFETY: zlib refuses a stream without a state.
-        unsafe { zlib::inflateEnd(&raw mut self.zlib) };
+        self.rest(Progress::Fresh);
     }
 }
 
@@ -128,7 +163,7 @@ fn in_array(env: &Env<'_>, array: Obj<'_>, start: i32, length: i32) -> Bytes {
 }
 
 fn open(is_raw: bool) -> i64 {
-    Box::into_raw(Box::new(Stream { zlib: z_stream::default(), is_raw, progress: Progress::Fresh })) as i64
+    Box::into_raw(Box::new(Stream { zlib: None, is_raw, progress: Progress::Fresh })) as i64
 }
 
 fn throw_with_message(env: &mut Env<'_>, class: &KnownClass, stream: &z_stream) -> Thrown {
@@ -143,7 +178,7 @@ fn throw_with_message(env: &mut Env<'_>, class: &KnownClass, stream: &z_stream) 
 fn set_dictionary(env: &mut Env<'_>, stream: i64, (start, length): Bytes) -> Result<()> {
     // SAFETY: the library passes a stream that is open, and holds its lock.
     let stream = unsafe { Stream::at(stream) };
-    if !matches!(stream.progress, Progress::FromCache { .. }) {
+    if !matches!(stream.progress, Progress::FromCache { .. } | Progress::Finished { .. }) {
         stream.progress = Progress::InZlib;
     }
     let stream = stream.use_zlib(env)?;
@@ -180,21 +215,26 @@ fn inflate(env: &mut Env<'_>, inflater: Obj<'_>, stream: i64, input: Bytes, outp
         LATEST.set(Some((hash(&record[size_of::<u32>()..]), *origin)));
         return Ok(counts(if count > 0 { origin.length.min(input.1 as u32) as usize } else { 0 }, count) | FINISHED);
     }
-    let read_before = stream.zlib.total_in;
-    let outcome = run_zlib(env, inflater, stream, input, output)?;
+    if let Progress::Finished { .. } = stream.progress {
+        return Ok(FINISHED);
+    }
+    let zlib = stream.use_zlib(env)?;
+    let (read_before, outcome) = (zlib.total_in, run_zlib(env, inflater, zlib, input, output)?);
+    let (read, written) = (zlib.total_in as u32, output.1 as usize - zlib.avail_out as usize);
     if let Progress::Watched { input: first, output: class } = &mut stream.progress {
         // SAFETY: as above.
-        class.extend(unsafe {
-            std::slice::from_raw_parts(output.0, output.1 as usize - stream.zlib.avail_out as usize)
-        });
+        class.extend(unsafe { std::slice::from_raw_parts(output.0, written) });
         let is_class = class.iter().zip([0xCA, 0xFE, 0xBA, 0xBE]).all(|(&byte, magic)| byte == magic);
         let is_promising = is_class && read_before + input.1 as u64 == first.length.into();
         if is_promising && outcome & FINISHED != 0 {
-            LATEST.set(Some((hash(class), Deflated { length: stream.zlib.total_in as u32, ..*first })));
+            LATEST.set(Some((hash(class), Deflated { length: read, ..*first })));
         }
-        if !is_promising || outcome & FINISHED != 0 {
+        if !is_promising {
             stream.progress = Progress::InZlib;
         }
+    }
+    if outcome & FINISHED != 0 {
+        stream.rest(Progress::Finished { adler: stream.adler() });
     }
     Ok(outcome)
 }
@@ -213,11 +253,10 @@ fn begin(is_raw: bool, input: &[u8]) -> Progress {
     }
 }
 
-fn run_zlib(env: &mut Env<'_>, inflater: Obj<'_>, stream: &mut Stream, input: Bytes, output: Bytes) -> Result<i64> {
+fn run_zlib(env: &mut Env<'_>, inflater: Obj<'_>, stream: &mut z_stream, input: Bytes, output: Bytes) -> Result<i64> {
     static READ: KnownField<i32> = KnownField::new(NAME, "inputConsumed");
     static WRITTEN: KnownField<i32> = KnownField::new(NAME, "outputConsumed");
     static BAD_DATA: KnownClass = KnownClass::new("java/util/zip/DataFormatException");
-    let stream = stream.use_zlib(env)?;
     (stream.next_in, stream.avail_in) = (input.0, input.1 as u32);
     (stream.next_out, stream.avail_out) = (output.0, output.1 as u32);
     // SAFETY: no safepoint has come since the bytes were located.

@@ -122,6 +122,11 @@ impl Sites {
         self.index.iter().map(|&(offset, at)| (offset, Record { bytes: &self.bytes, at: at as usize }))
     }
 
+    /// The index and the records.
+    pub fn parts(&self) -> (&[(u32, u32)], &[u8]) {
+        (&self.index, &self.bytes)
+    }
+
     pub fn size_in_bytes(&self) -> usize {
         size_of_val(&self.index[..]) + self.bytes.len()
     }

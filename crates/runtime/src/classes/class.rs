@@ -14,6 +14,7 @@ use super::lookup_table::LookupTable;
 use super::mirror::ConstantCells;
 use super::{Field, Loader, Method, Module, Package};
 use crate::linking::Linkage;
+use crate::memory::account::{Account, Use};
 use crate::memory::known_classes::OBJECT;
 use crate::memory::metadata::{Block, MetaSlice};
 use crate::{Thread, vm};
@@ -151,6 +152,19 @@ impl Class {
     /// A hash of its class file, unless that is part of the JDK.
     pub fn content_hash(&self) -> Option<u64> {
         if let Form::Declared { hash, .. } = self.form { hash } else { None }
+    }
+
+    /// Claims what it has outside the metadata space.
+    pub(crate) fn claim_memory(&self, account: &mut Account) {
+        account.claim(Use::Classes, self);
+        account.claim(Use::Classes, self.name());
+        account.claim(Use::Classes, self.all_interfaces());
+        account.claim(Use::Classes, &*self.field_offsets);
+        if let Some(image) = self.try_image() {
+            account.claim(Use::Classes, image.bytes());
+            account.claim(Use::Classes, image.index());
+        }
+        self.methods().iter().filter_map(Method::existing_state).for_each(|state| account.claim(Use::Classes, state));
     }
 
     /// Whether its bytes are those in the JDK's image.

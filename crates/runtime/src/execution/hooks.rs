@@ -4,6 +4,7 @@ use ijen_abi::ObjRef;
 use ijen_cache::Cache;
 
 use super::{Activation, Arguments, Value};
+use crate::memory::account::Account;
 use crate::{Class, Definition, Env, Loader, Method, Obj, Raw, Result, World};
 
 /// Work that has succeeded on the class file with this hash.
@@ -61,6 +62,9 @@ pub trait Executor: Sync {
 
     /// Leaves what this run has learned for the next. The process is about to end.
     fn remember(&self, env: &mut Env<'_>);
+
+    /// Claims its profiles, the tables of its code, and what the compiler and the cache hold.
+    fn claim_memory(&self, env: &Env<'_>, account: &mut Account);
 
     /// The entry for one specialisation of `invokeBasic` or a `linkTo` method.
     fn polymorphic_entry(&self, method: &'static Method) -> usize;

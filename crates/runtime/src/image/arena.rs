@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ijen_abi::address::IMAGE_ARENA;
 
 const GRAIN: usize = 16;
-const SLAB: usize = 8 << 10;
+const SLAB: usize = 16 << 10;
 
 /// The next free address, or zero unless an image is being made. That is done on one thread.
 static TOP: AtomicUsize = AtomicUsize::new(0);
 /// The first free block of each small size.
-static FREE: [AtomicUsize; 33] = [const { AtomicUsize::new(0) }; 33];
+static FREE: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
 /// The lowest of the larger free stretches. Left unused, they would be mapped along with their neighbours.
 static HOLES: AtomicUsize = AtomicUsize::new(0);
 

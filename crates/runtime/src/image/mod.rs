@@ -30,7 +30,7 @@ use crate::memory::strings::{ImageStrings, StringTable};
 use crate::{Loader, vm};
 
 const PAGE: usize = 4096;
-const STARTS: [usize; 4] = [METADATA.start, COUNTDOWNS.start, HEAP.start, IMAGE_ARENA.start];
+pub(crate) const STARTS: [usize; 4] = [METADATA.start, COUNTDOWNS.start, HEAP.start, IMAGE_ARENA.start];
 
 /// The length of each stretch, then the address of the [`Contents`].
 type Header = [usize; 5];

@@ -1,5 +1,6 @@
 //! The run-time data areas that all threads share, and the safe ways to reach objects in them.
 
+pub mod account;
 mod allocation;
 mod background;
 mod collection;
