@@ -1,4 +1,5 @@
 #include <jni.h>
+#include <math.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -24,7 +25,8 @@ jdouble Java_Native_mix(JNIEnv *env, jclass class, jint a, jdouble b, jlong c, j
                         jintArray p) {
     double terms[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, J(GetArrayLength, p)}, sum = 0;
     for (int index = 0; index < 16; index++) sum = 3 * sum + terms[index];
-    return sum;
+    /* The library is not linked with libm. */
+    return sum + sinh(b / 100);
 }
 
 jbyte Java_Native_narrow__I(JNIEnv *env, jclass class, jint value) { return value; }

@@ -64,7 +64,8 @@ impl Nursery {
     pub fn after_collection(&mut self, pause: Duration, period: Duration) {
         let (pause, period) = (pause.as_secs_f64(), period.as_secs_f64());
         self.running += period;
-        self.paid = self.paid * (-period / MEMORY).exp() + pause;
+        // Near enough to `exp`, for which every run would have to load libm.
+        self.paid = self.paid / (1.0 + period / MEMORY / 8.0).powi(8) + pause;
         self.pauses = self.pauses * DECAY + pause;
         self.periods = self.periods * DECAY + period;
         self.collections = self.collections * DECAY + 1.0;

@@ -24,6 +24,9 @@ fn throw(exception: Exception, message: &str) {
 unsafe extern "C" fn JVM_LoadLibrary(path: *const c_char, must_throw: bool) -> Option<SharedLibrary> {
     // SAFETY: the path is a C string.
     let path = OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes());
+    if !std::path::Path::new(path).starts_with(&crate::jdk().launch.java_home) {
+        SharedLibrary::share_libm();
+    }
     let library = SharedLibrary::open(path.as_ref());
     if let (Err(error), true) = (&library, must_throw) {
         throw(Exception::UnsatisfiedLink, &format!("{}: {error}", path.display()));

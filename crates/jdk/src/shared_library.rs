@@ -26,6 +26,12 @@ impl SharedLibrary {
         }
     }
 
+    /// HotSpot is linked with libm, so a program's library may use that without naming it.
+    pub fn share_libm() {
+        // SAFETY: the name is a C string.
+        unsafe { libc::dlopen(c"libm.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL) };
+    }
+
     /// One of the JDK's own libraries, without which the VM cannot go on.
     pub fn of_jdk(java_home: &Path, name: &str) -> Self {
         Self::open(&java_home.join("lib").join(name))
