@@ -56,6 +56,13 @@ extern "C" fn JVM_IsSupportedJNIVersion(version: i32) -> bool {
     jni::is_supported_version(version)
 }
 
+/// The JDK's launcher library finds its helper class this way. Null if there is no such class.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn JVM_FindClassFromBootLoader(jni: jni::JniEnv, name: *const c_char) -> jni::JObject {
+    // SAFETY: native code vouches for its arguments.
+    unsafe { jni::find_boot_class(jni, CStr::from_ptr(name).to_bytes()) }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn JVM_IsStaticallyLinked() -> bool {
     false
@@ -206,7 +213,7 @@ refusing! { "it binds the native method behind it directly":
     JVM_ConstantPoolGetSize JVM_ConstantPoolGetStringAt JVM_ConstantPoolGetTagAt JVM_ConstantPoolGetUTF8At
     JVM_CreateThreadSnapshot JVM_CurrentCarrierThread JVM_CurrentThread JVM_DefineClassWithSource JVM_DefineModule
     JVM_DesiredAssertionStatus JVM_DumpThreads JVM_EnsureMaterializedForStackWalk_func JVM_ExpandStackFrameInfo
-    JVM_FillInStackTrace JVM_FindClassFromBootLoader JVM_FindClassFromCaller JVM_FindLoadedClass JVM_FindPrimitiveClass
+    JVM_FillInStackTrace JVM_FindClassFromCaller JVM_FindLoadedClass JVM_FindPrimitiveClass
     JVM_FindScopedValueBindings JVM_FindSignal JVM_FreeMemory JVM_GC JVM_GetAllThreads
     JVM_GetAndClearReferencePendingList JVM_GetArrayElement JVM_GetArrayLength JVM_GetCDSConfigStatus JVM_GetCallerClass
     JVM_GetClassAccessFlags JVM_GetClassAnnotations JVM_GetClassConstantPool JVM_GetClassDeclaredConstructors

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub use crate::flags::FlagValue;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     Out,
@@ -72,7 +74,7 @@ impl Default for Traces {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub java_home: PathBuf,
     pub action: Action,
@@ -98,4 +100,15 @@ pub struct Launch {
     pub malloc_limit: Option<MallocLimit>,
     /// `-Xrs`: leave the shutdown signals alone.
     pub reduce_signals: bool,
+    /// The `-XX` flags that were given, in order.
+    pub flags: Vec<(String, FlagValue)>,
+    /// The address of a C function of the embedding program, which takes the exit status.
+    pub exit_hook: Option<usize>,
+}
+
+impl Launch {
+    /// For a flag that is off by default.
+    pub fn is_on(&self, flag: &str) -> bool {
+        self.flags.iter().rfind(|given| given.0 == flag).is_some_and(|given| given.1 == FlagValue::Boolean(true))
+    }
 }

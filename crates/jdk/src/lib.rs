@@ -7,12 +7,14 @@ mod boot;
 mod boxing;
 mod class_path;
 mod exports;
+mod flags;
 mod foreign;
 mod invoke;
 mod jni;
 pub mod launch;
 mod natives;
 mod objects;
+mod out_of_memory;
 mod shared_library;
 mod signals;
 mod threads;
@@ -24,8 +26,9 @@ use std::time::SystemTime;
 use ijen_runtime::execution::Activation;
 use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Raw, Result, Value};
 
-pub use boot::run;
+pub use boot::{embed, run};
 use class_path::BootClassPath;
+pub use jni::is_supported_version;
 use launch::Launch;
 use shared_library::SharedLibrary;
 
@@ -58,6 +61,10 @@ impl Library for Jdk {
 
     fn notified(&self, thread: Raw<'_>) {
         threads::unmounting::notified(thread);
+    }
+
+    fn ran_out_of_memory(&self, env: &mut Env<'_>, message: &str) {
+        out_of_memory::report(env, message);
     }
 
     fn link_native(&self, env: &mut Env<'_>, method: &'static Method) -> Result<NativeFunction> {

@@ -34,7 +34,9 @@ impl SharedLibrary {
 
     /// One of the JDK's own libraries, without which the VM cannot go on.
     pub fn of_jdk(java_home: &Path, name: &str) -> Self {
-        Self::open(&java_home.join("lib").join(name))
+        let path = java_home.join("lib").join(name);
+        // A library finds those that it needs from where it really is.
+        Self::open(&path.read_link().ok().filter(|target| target.is_absolute()).unwrap_or(path))
             .unwrap_or_else(|error| ijen_runtime::fatal(format_args!("cannot load the JDK's {name}: {error}")))
     }
 

@@ -24,6 +24,9 @@ const INSTALL_FOLDERS: [&str; 10] = [
 /// The conda environment, under the user's home, into which `cargo xtask` installs a JDK.
 pub const CONDA_PREFIX: &str = ".local/share/ijen/jdk";
 
+/// In a home that Ijen has made, a link to the JDK whose files it uses.
+pub const STOCK_LINK: &str = "lib/stock-jdk";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Jdk {
     /// Absolute, with no symbolic link in it.
@@ -57,9 +60,14 @@ impl Jdk {
         Jdk::find(None).or_else(|_| newest(candidates()))
     }
 
-    /// A program in `bin`.
+    /// The same as `home`, unless Ijen has made that.
+    pub fn stock_home(&self) -> PathBuf {
+        self.home.join(STOCK_LINK).canonicalize().unwrap_or_else(|_| self.home.clone())
+    }
+
+    /// A stock program, which runs on HotSpot.
     pub fn tool(&self, name: &str) -> PathBuf {
-        self.home.join("bin").join(name)
+        self.stock_home().join("bin").join(name)
     }
 
     fn open(folder: &Path) -> Result<Jdk, String> {

@@ -220,6 +220,9 @@ impl<'s> Env<'s> {
     #[cold]
     pub fn throw_out_of_memory(&mut self, message: &str) -> Thrown {
         self.forget_scoped_values();
+        if !message.starts_with("unable to create") {
+            crate::vm().library.ran_out_of_memory(self, message);
+        }
         let is_nested = self.thread().is_out_of_memory.replace(true);
         if is_nested || SPARE_OUT_OF_MEMORY.get().is_none() {
             return self.throw_spare(&SPARE_OUT_OF_MEMORY, "the heap is too small; raise -Xmx");

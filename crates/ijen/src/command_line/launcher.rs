@@ -13,7 +13,7 @@ const VARIABLE: &str = "JDK_JAVA_OPTIONS";
 
 /// Options that choose what happens, which is not the environment's business.
 const TERMINAL_OPTIONS: &str = "-jar -m --module --dry-run -h -help --help -? -version --version -fullversion --full-version -X --help-extra \
-     --cache-info --cache-clear";
+     --cache-info --cache-clear --make-home";
 
 #[derive(Default)]
 pub struct Launcher {
@@ -27,7 +27,7 @@ pub struct Launcher {
     pub has_purpose: bool,
     is_source: bool,
     /// Unlike the other requests, it takes in the options after it.
-    cache_request: Option<Request>,
+    own_request: Option<Request>,
 }
 
 /// For an option whose value may be the next argument: its long name, and what that value is.
@@ -42,7 +42,7 @@ fn option_with_value(name: &str) -> Option<(&str, &'static str)> {
         "--source" => (name, "source version"),
         "--jdk" => (name, "the folder of a JDK"),
         "--cache" => (name, "on, off or read-only"),
-        "--cache-dir" => (name, "a folder"),
+        "--cache-dir" | "--make-home" => (name, "a folder"),
         "--cache-size" => (name, "a size"),
         "--add-modules"
         | "--limit-modules"
@@ -72,7 +72,7 @@ pub fn read(command_line: Vec<OsString>, context: &mut Context<'_>) -> Result<La
             break;
         }
     }
-    launcher.request = launcher.request.or(launcher.cache_request.take());
+    launcher.request = launcher.request.or(launcher.own_request.take());
     Ok(launcher)
 }
 
@@ -141,8 +141,8 @@ impl Launcher {
         match &*argument.to_string_lossy() {
             "-h" | "-help" | "-?" | "--help" | "-X" | "--help-extra" => self.request = Some(Request::Help(stream)),
             "-fullversion" | "--full-version" => self.request = Some(Request::FullVersion(stream)),
-            "--cache-info" => self.cache_request = Some(Request::CacheInfo),
-            "--cache-clear" => self.cache_request = Some(Request::CacheClear),
+            "--cache-info" => self.own_request = Some(Request::CacheInfo),
+            "--cache-clear" => self.own_request = Some(Request::CacheClear),
             "-version" | "--version" => {
                 let is_answered = self.launch.action == Action::ListModules;
                 (self.launch.show_version, self.has_purpose) = ((!is_answered).then_some(stream), true);
@@ -200,6 +200,7 @@ impl Launcher {
                 self.is_source = true;
             }
             "--cache" | "--cache-dir" | "--cache-size" => self.cache_options.push((name.into(), value)),
+            "--make-home" => self.own_request = Some(Request::MakeHome(value.into())),
             "--jdk" => self.jdk = Some(value.into()),
             _ => self.pass(&[name.as_ref(), "=".as_ref(), &value]),
         }

@@ -5,7 +5,7 @@
 
 mod arguments;
 mod cache;
-mod class_path;
+pub mod class_path;
 mod flags;
 mod launcher;
 #[cfg(test)]
@@ -35,6 +35,7 @@ pub enum Request {
     FullVersion(Stream),
     CacheInfo,
     CacheClear,
+    MakeHome(PathBuf),
 }
 
 #[derive(Debug, PartialEq)]
@@ -83,7 +84,7 @@ pub fn parse(arguments: Vec<OsString>, context: &mut Context<'_>) -> Result<Comm
     let request = match launcher.request.take() {
         Some(request) => request,
         None => {
-            let (options, launch) = vm::read(launcher.vm_options, launcher.launch, context)?;
+            let (options, launch) = vm::read(launcher.vm_options, launcher.launch, Starter::Launcher, context)?;
             if !launcher.has_purpose {
                 return Err(UsageError::NothingToRun);
             }
@@ -91,6 +92,23 @@ pub fn parse(arguments: Vec<OsString>, context: &mut Context<'_>) -> Result<Comm
         }
     };
     Ok(CommandLine { jdk: launcher.jdk, cache: cache::settings(&launcher.cache_options, context)?, request })
+}
+
+/// The options of `JNI_CreateJavaVM`, which knows only the VM stage. The error is for standard error.
+pub fn parse_for_host(
+    words: Vec<OsString>,
+    launch: Launch,
+    context: &mut Context<'_>,
+) -> Result<(Options, Launch), String> {
+    let describe = |error| if let UsageError::Vm(message) = error { message } else { error.to_string() };
+    let (options, launch) = vm::read(words, launch, Starter::Host, context).map_err(describe)?;
+    Ok((Options { cache: cache::settings(&[], context).map_err(describe)?, ..options }, launch))
+}
+
+#[derive(PartialEq)]
+enum Starter {
+    Launcher,
+    Host,
 }
 
 fn os(bytes: &[u8]) -> OsString {

@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use ijen_runtime::{Options, Tiers, Verification};
 
 use super::flags::{self, FlagError, Value};
-use super::{Context, UsageError, arguments, split_once, words};
-use ijen_jdk::launch::Launch;
+use super::{Context, Starter, UsageError, arguments, split_once, words};
+use ijen_jdk::launch::{FlagValue, Launch};
 
 /// Each module option and its property, after `jdk.module.`. One that ends with a dot is numbered from 0.
 const MODULE_OPTIONS: [(&str, &str); 10] = [
@@ -27,7 +27,8 @@ const MODULE_OPTIONS: [(&str, &str); 10] = [
 ];
 
 /// Options that tune or check parts of HotSpot that Ijen does not have.
-const NO_EFFECT: &str = "-Xshare:on -Xshare:off -Xshare:auto -Xnoclassgc -noclassgc -Xcheck:jni -Xdebug -Xlog:disable";
+const NO_EFFECT: &str = "-Xshare:on -Xshare:off -Xshare:auto -Xnoclassgc -noclassgc -Xcheck:jni -Xdebug -Xnoagent \
+                         -Xlog:disable -Xlog:async";
 
 const MIN_HEAP: usize = 2 << 20;
 const MIN_STACK: usize = 136 << 10;
@@ -52,6 +53,7 @@ fn refuse<T>(message: String) -> Result<T, UsageError> {
 pub fn read(
     from_launcher: Vec<OsString>,
     launch: Launch,
+    starter: Starter,
     context: &mut Context<'_>,
 ) -> Result<(Options, Launch), UsageError> {
     let sources = [variable("JAVA_TOOL_OPTIONS", context)?, from_launcher, variable("_JAVA_OPTIONS", context)?];
@@ -61,6 +63,12 @@ pub fn read(
             Some(path) => all.extend(split(&arguments::read(path)?, &path.to_string_lossy())?),
             None => all.push(option),
         }
+    }
+    // The flags in such a file lack their `-XX:`, and come before all others.
+    if let Some(path) = all.iter().rev().find_map(|option| option.as_bytes().strip_prefix(b"-XX:Flags=")) {
+        let flags = words::of_argument_file(&arguments::read(OsStr::from_bytes(path))?);
+        all.splice(0..0, flags.into_iter().map(|flag| [OsStr::new("-XX:"), &flag].join(OsStr::new(""))));
+        all.retain(|option| !option.as_bytes().starts_with(b"-XX:Flags="));
     }
     // This flag covers the options before it too.
     let setting = all.iter().rfind(|option| option.as_bytes().ends_with(b"IgnoreUnrecognizedVMOptions"));
@@ -77,7 +85,9 @@ pub fn read(
         module_counts: Default::default(),
     };
     reader.set_property("java.class.path".as_ref(), "".as_ref());
-    reader.set_property("sun.java.launcher".as_ref(), "SUN_STANDARD".as_ref());
+    if starter == Starter::Launcher {
+        reader.set_property("sun.java.launcher".as_ref(), "SUN_STANDARD".as_ref());
+    }
     for option in all {
         reader.option(&option)?;
         if !["-Djava.class.path=", "-Dsun.java.command="]
@@ -217,6 +227,9 @@ impl Reader<'_, '_> {
             }
             ("-Xlog", Some("init=debug" | "init=trace")) => self.launch.boot_errors.has_stack_trace = true,
             ("-Xlog" | "-verbose", Some("gc")) | ("-verbosegc", None) => self.options.logs_collections = true,
+            // Scripts silence HotSpot's logs, or send its warnings elsewhere.
+            ("-Xlog", Some(selection)) if flags::logs_only_warnings(selection) => {}
+            ("-Xfuture", None) => options.verification = Verification::All,
             _ if NO_EFFECT.split(' ').any(|known| known == option) => {}
             ("-Xlog" | "-Xloggc" | "-verbose", _) => self.warn(&format!("Ignoring {option}; Ijen has no such log")),
             _ if self.ignores_unknown => {}
@@ -228,6 +241,10 @@ impl Reader<'_, '_> {
     /// `name` says which size this is, and `option` is how the user wrote it.
     fn size(&mut self, name: &str, size: Option<usize>, option: &str) -> Result<(), UsageError> {
         let unless_zero = size.filter(|&size| size != 0);
+        let flag = [("-Xmx", "MaxHeapSize"), ("-Xms", "InitialHeapSize"), ("-Xss", "ThreadStackSize")];
+        if let Some((&(_, flag), size)) = flag.iter().find(|entry| entry.0 == name).zip(size) {
+            self.record(flag, Value::Integer(size as i128));
+        }
         match (name, size) {
             ("-Xmx", Some(1..)) => self.options.max_heap = size,
             ("-Xmx", _) => return refuse(format!("Invalid maximum heap size: {option}")),
@@ -240,6 +257,16 @@ impl Reader<'_, '_> {
             _ => return refuse(format!("Invalid thread stack size: {option}")),
         }
         Ok(())
+    }
+
+    fn record(&mut self, name: &str, value: Value<'_>) {
+        let value = match value {
+            Value::Boolean(value) => FlagValue::Boolean(value),
+            Value::Integer(value) => FlagValue::Integer(value),
+            Value::Real(value) => FlagValue::Real(value),
+            Value::Text(value) => FlagValue::Text(value.into()),
+        };
+        self.launch.flags.push((name.into(), value));
     }
 
     fn share_of_memory(&mut self, name: &str, percentage: f64, flag: &str) -> Result<(), UsageError> {
@@ -260,11 +287,16 @@ impl Reader<'_, '_> {
             Err(FlagError::Unknown(_)) if self.ignores_unknown => return Ok(()),
             Err(FlagError::Unknown(message) | FlagError::Invalid(message)) => return refuse(message),
         };
+        self.record(parsed.0, parsed.1);
         let mut size = |name, bytes: i128| self.size(name, bytes.try_into().ok(), &format!("-XX:{flag}"));
         match parsed {
             ("MaxHeapSize", Value::Integer(bytes)) => size("-Xmx", bytes)?,
             ("InitialHeapSize", Value::Integer(bytes)) => size("-Xms", bytes)?,
             ("ThreadStackSize", Value::Integer(kibibytes)) => size("-Xss", kibibytes * 1024)?,
+            ("AutoBoxCacheMax", Value::Integer(most)) => {
+                self.set_property("java.lang.Integer.IntegerCache.high".as_ref(), most.to_string().as_ref());
+            }
+            ("StartFlightRecording", _) => self.warn("Ignoring -XX:StartFlightRecording; Ijen has no flight recorder"),
             ("MaxDirectMemorySize", Value::Integer(bytes @ 0..)) => {
                 self.set_property("sun.nio.MaxDirectMemorySize".as_ref(), bytes.to_string().as_ref());
             }

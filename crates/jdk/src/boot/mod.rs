@@ -1,10 +1,12 @@
 //! From an empty process to the library's `main`, and from there to the exit.
 
 mod cache;
+mod embedding;
 mod image;
 mod launcher;
 mod properties;
 
+use std::io::Write;
 use std::time::SystemTime;
 
 use ijen_classfile::MemberKey;
@@ -19,6 +21,7 @@ use crate::natives::stack_trace;
 use crate::shared_library::SharedLibrary;
 use crate::{JDK, Jdk, boxing, signals, threads};
 pub use cache::remember;
+pub use embedding::{destroy, embed};
 pub use image::note_call_site;
 pub use properties::system_properties;
 
@@ -26,6 +29,15 @@ const SYSTEM: &str = "java/lang/System";
 
 /// Boots the JDK, does what `launch` says, and ends the process.
 pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) -> ! {
+    create_vm(options, launch, executor);
+    // The first thread's stack has the size that the shell chose, not that of `-Xss`.
+    if let Err(error) = threads::spawn(Thread::native_stack_size(None), || halt(main_thread())) {
+        fatal(format_args!("cannot start the main thread: {error}"));
+    }
+    signals::dispatch_forever()
+}
+
+fn create_vm(options: Options, launch: Launch, executor: &'static dyn Executor) {
     let jdk = Jdk {
         start_time: SystemTime::now(),
         class_path: BootClassPath::open(&launch),
@@ -41,41 +53,54 @@ pub fn run(options: Options, launch: Launch, executor: &'static dyn Executor) ->
         halt(1);
     }
     raise_file_limit();
-    // The first thread's stack has the size that the shell chose, not that of `-Xss`.
-    if let Err(error) = threads::spawn(Thread::native_stack_size(None), || halt(main_thread())) {
-        fatal(format_args!("cannot start the main thread: {error}"));
-    }
-    signals::dispatch_forever()
+    // A closed stream is no reason to stop.
+    let _ = std::io::stdout().write_all(crate::flags::listing().as_bytes());
 }
 
 /// Ends the process, with no shutdown hooks.
 pub fn halt(status: i32) -> ! {
+    if let Some(hook) = JDK.get().and_then(|jdk| jdk.launch.exit_hook) {
+        // SAFETY: the embedding program vouches for the function.
+        unsafe { std::mem::transmute::<usize, extern "C" fn(i32)>(hook)(status) };
+    }
     std::process::exit(status)
 }
 
 /// Returns the exit status.
 fn main_thread() -> i32 {
     let main = threads::attach_current();
-    // SAFETY: each thread has just been attached, and the first is not used after it ends.
+    // SAFETY: the thread has just been attached, and is not used after it ends.
     unsafe {
         let succeeded = main.run(|env| {
-            if let Err(thrown) = env.scope(initialize) {
-                println!("Error occurred during initialization of VM");
-                print!("{}", describe(env, thrown));
-                halt(1);
-            }
-            ijen_runtime::vm().finish_boot();
+            boot_library(env);
             launcher::launch(env).is_ok()
         });
         threads::end(main);
-        threads::attach_current().run(|env| {
-            if let Err(thrown) = shut_down(env) {
-                env.catch(thrown);
-            }
-            remember(env);
-        });
+        end_program();
         i32::from(!succeeded)
     }
+}
+
+/// Ends the process if that fails.
+fn boot_library(env: &mut Env<'_>) {
+    if let Err(thrown) = env.scope(initialize) {
+        println!("Error occurred during initialization of VM");
+        print!("{}", describe(env, thrown));
+        halt(1);
+    }
+    ijen_runtime::vm().finish_boot();
+}
+
+/// Waits for the program's threads and runs its hooks. It attaches the current thread, for good.
+fn end_program() {
+    let finish = |env: &mut Env<'_>| {
+        if let Err(thrown) = shut_down(env) {
+            env.catch(thrown);
+        }
+        remember(env);
+    };
+    // SAFETY: the thread has just been attached.
+    unsafe { threads::attach_current().run(finish) };
 }
 
 /// The pending exception and its stack trace, without running Java code.

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ijen_runtime::{Env, Thread};
 
@@ -12,7 +13,8 @@ use crate::threads;
 pub const VERSION: i32 = 0x18_0000;
 const DETACHED: i32 = -2;
 const WRONG_VERSION: i32 = -3;
-const ALREADY_EXISTS: i32 = -5;
+
+static IS_DESTROYED: AtomicBool = AtomicBool::new(false);
 
 pub fn is_supported_version(version: i32) -> bool {
     matches!(version, 0x1_0001 | 0x1_0002 | 0x1_0004 | 0x1_0006 | 0x1_0008)
@@ -37,9 +39,21 @@ pub fn get_java_vm(_: &mut Env<'_>, result: *mut usize) -> Done {
     Done
 }
 
-/// Only the launcher ends this VM.
+/// The `JavaVM*`, and the thread's `JNIEnv*`.
+pub fn interfaces(thread: &'static Thread) -> (usize, usize) {
+    (java_vm(), JniEnv::of(thread).0)
+}
+
+fn exists() -> bool {
+    crate::JDK.get().is_some() && !IS_DESTROYED.load(Ordering::Acquire)
+}
+
 extern "C" fn destroy() -> i32 {
-    ERROR
+    if !exists() || !crate::boot::destroy() {
+        return ERROR;
+    }
+    IS_DESTROYED.store(true, Ordering::Release);
+    OK
 }
 
 #[repr(C)]
@@ -54,6 +68,9 @@ unsafe extern "C" fn attach<const DAEMON: bool>(
     result: &mut JniEnv,
     arguments: Option<&AttachArguments>,
 ) -> i32 {
+    if !exists() {
+        return ERROR;
+    }
     if let Some(thread) = Thread::current() {
         *result = JniEnv::of(thread);
         return OK;
@@ -76,7 +93,7 @@ unsafe extern "C" fn attach<const DAEMON: bool>(
 }
 
 extern "C" fn detach() -> i32 {
-    match Thread::current() {
+    match Thread::current().filter(|_| exists()) {
         Some(thread) if thread.record.exit_frame.get() != 0 => return ERROR,
         // SAFETY: the thread is in native code, with no Java frames.
         Some(thread) => unsafe { threads::end(thread) },
@@ -86,7 +103,7 @@ extern "C" fn detach() -> i32 {
 }
 
 extern "C" fn get_env(_: usize, result: &mut JniEnv, version: i32) -> i32 {
-    let (jni, status) = match Thread::current() {
+    let (jni, status) = match Thread::current().filter(|_| exists()) {
         None => (JniEnv(0), DETACHED),
         Some(thread) if is_supported_version(version) => (JniEnv::of(thread), OK),
         Some(_) => (JniEnv(0), WRONG_VERSION),
@@ -97,17 +114,25 @@ extern "C" fn get_env(_: usize, result: &mut JniEnv, version: i32) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn JNI_GetCreatedJavaVMs(buffer: Option<&mut usize>, capacity: i32, count: Option<&mut i32>) -> i32 {
-    buffer.filter(|_| capacity > 0).into_iter().for_each(|first| *first = java_vm());
-    count.into_iter().for_each(|count| *count = 1);
+    buffer.filter(|_| capacity > 0 && exists()).into_iter().for_each(|first| *first = java_vm());
+    count.into_iter().for_each(|count| *count = exists().into());
     OK
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn JNI_CreateJavaVM() -> i32 {
-    ALREADY_EXISTS
+extern "C" fn JNI_GetDefaultJavaVMInitArgs(version: &mut i32) -> i32 {
+    // The JDK's launcher asks in the first version, only to be told of the second.
+    if *version == 0x1_0001 {
+        *version = 0x1_0002;
+        return ERROR;
+    }
+    if is_supported_version(*version) { OK } else { ERROR }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn JNI_GetDefaultJavaVMInitArgs(version: &i32) -> i32 {
-    if is_supported_version(*version) { OK } else { ERROR }
+/// # Safety
+/// `jni` must be the current thread's, which is in native code.
+pub unsafe fn find_boot_class(jni: JniEnv, name: &[u8]) -> JObject {
+    let find = |env: &mut Env<'static>| Ok(ijen_runtime::vm().boot_loader.load(env, name)?.map(|it| it.mirror(env)));
+    // SAFETY: the caller vouches for the thread.
+    unsafe { super::binding::enter::<ijen_runtime::Result<_>>(jni, find) }
 }

@@ -22,7 +22,7 @@ use std::sync::atomic::Ordering;
 use ijen_abi::ObjRef;
 use ijen_runtime::{Env, Obj, Result, Thread};
 
-pub use invocation::is_supported_version;
+pub use invocation::{find_boot_class, interfaces, is_supported_version};
 pub use native_method::link;
 
 const OK: i32 = 0;

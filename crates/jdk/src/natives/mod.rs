@@ -4,6 +4,7 @@ mod array;
 pub mod binding;
 mod class;
 mod constant_pool;
+mod counters;
 mod inflater;
 pub mod loader;
 mod management;
@@ -39,6 +40,7 @@ pub fn find(method: &Method) -> Option<NativeFunction> {
         constant_pool::find,
         null_pointer::find,
         inflater::find,
+        counters::find,
         management::find,
         crate::foreign::find,
         crate::threads::continuations::find,

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use ijen_runtime::limits::limits;
-use ijen_runtime::{Env, Exception, Obj, Result, Value, vm};
+use ijen_runtime::{Env, Exception, Obj, Result, vm};
 
-use super::binding::{Unused, natives, nothing};
-use crate::objects::{direct_buffer, platform_strings, text_of};
+use super::binding::{natives, nothing};
+use crate::objects::{platform_strings, text_of};
 use crate::{boot, jdk, signals};
 
 natives! {
@@ -63,12 +63,6 @@ natives! {
     b"jdk/internal/platform/CgroupMetrics" => {
         b"isUseContainerSupport" => || !vm().options.sizing.ignores_containers,
         b"isContainerized0" => || limits().is_contained || has_read_only_groups(),
-    }
-    b"jdk/internal/perf/Perf" => {
-        b"registerNatives" => nothing,
-        b"createLong" => create_counter,
-        b"highResCounter" => || vm().started.elapsed().as_nanos() as i64,
-        b"highResFrequency" => || 1_000_000_000_i64,
     }
 }
 
@@ -139,9 +133,4 @@ fn no_features<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
 
 fn temporary_directory<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
     env.new_string("/tmp")
-}
-
-/// The counter is in this process's memory alone.
-fn create_counter<'s>(env: &mut Env<'s>, _: Unused, _name: Obj<'_>, _: i32, _: i32, value: i64) -> Result<Value<'s>> {
-    direct_buffer(env, Box::into_raw(Box::new(value)) as usize, 8).map(Value::from)
 }

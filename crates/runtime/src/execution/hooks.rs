@@ -97,6 +97,9 @@ pub trait Library: Sync {
     /// The world is still stopped.
     fn after_collection(&self);
 
+    /// The VM is about to throw an `OutOfMemoryError` for the heap or for classes.
+    fn ran_out_of_memory(&self, env: &mut Env<'_>, message: &str);
+
     /// Freezes the current virtual thread, if it can be, until it has entered `monitor`. Returns whether it has done so.
     fn unmount_to_enter(&self, env: &mut Env<'_>, monitor: Obj<'_>) -> bool;
 

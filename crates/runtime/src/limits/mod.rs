@@ -58,7 +58,7 @@ pub fn limits() -> &'static Limits {
     LIMITS.get().expect("the limits have been read")
 }
 
-/// The first call reads them. It must come before the process has a second thread.
+/// The first call reads them.
 pub fn read(options: &Options) -> &'static Limits {
     LIMITS.get_or_init(|| {
         let groups = if options.sizing.ignores_containers { None } else { Groups::open("/".as_ref()) };

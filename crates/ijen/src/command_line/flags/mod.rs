@@ -1,4 +1,4 @@
-//! `-XX` flags. The text files list those that HotSpot 25 accepts, so that its command lines work unchanged.
+//! `-XX` flags. The text files list those that HotSpot 17, 21 or 25 accepts, so that their command lines work unchanged.
 
 use ijen_jdk::launch::MallocLimit;
 use ijen_runtime::{CompileAction, CompileCommand};
@@ -25,6 +25,9 @@ pub fn parse(flag: &str) -> Result<(&str, Value<'_>), FlagError> {
     let unsigned = flag.strip_prefix(['+', '-']).unwrap_or(flag);
     let has_sign = unsigned.len() < flag.len();
     let (name, text) = unsigned.split_once('=').map_or((unsigned, None), |(name, text)| (name, Some(text)));
+    // This one may have its value after a colon, or none.
+    let (name, text) =
+        if name.starts_with("StartFlightRecording") { ("StartFlightRecording", Some("")) } else { (name, text) };
     let name = name.strip_suffix(':').unwrap_or(name);
     let is_in = |list: &str| list.split_ascii_whitespace().any(|known| known == name);
     let invalid = |problem| FlagError::Invalid(format!("{problem} VM option '{unsigned}'"));
@@ -91,6 +94,14 @@ pub fn compile_command(text: &str) -> Result<Option<CompileCommand>, String> {
         class: class.replace('.', "/"),
         method: method.into(),
     }))
+}
+
+/// Whether what follows `-Xlog:` selects nothing below the level of warnings.
+pub fn logs_only_warnings(option: &str) -> bool {
+    let selections = option.split(':').next().unwrap_or_default();
+    selections
+        .split(',')
+        .all(|it| it.split_once('=').is_some_and(|(_, level)| matches!(level, "off" | "warning" | "error")))
 }
 
 /// Reads `SIZE[:MODE]`, or a list of `CATEGORY:SIZE[:MODE]`. Java code allocates in the category `other`.

@@ -76,7 +76,7 @@ pub fn is_in_use() -> bool {
     PLACE.get().is_some_and(|place| !place.loaders.is_empty())
 }
 
-/// The process must have one thread, and not yet a VM.
+/// The process must not yet have a VM.
 pub fn map(jdk: &Jdk, options: &Options, executor: &'static dyn Executor) -> Option<Image> {
     let (cache, platform) = super::cache::open(&jdk.launch, options)?;
     let variant =
@@ -105,6 +105,10 @@ fn make_in_child(place: &Place, jdk: &Jdk, options: &Options, executor: &'static
     (&file).take(file.metadata()?.len() - Cache::SEAL_BYTES).read_to_end(&mut recipe)?;
     if !cache.is_writable() {
         return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+    }
+    // A program that embeds the VM may have threads already, whose locks a child would inherit.
+    if std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() > 1) {
+        return Err(io::ErrorKind::Unsupported.into());
     }
     if !can_afford(&recipe) {
         return Err(io::ErrorKind::OutOfMemory.into());
