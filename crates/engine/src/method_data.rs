@@ -18,7 +18,8 @@ static WARM_METHODS: Mutex<Vec<&'static Method>> = Mutex::new(Vec::new());
 
 pub struct MethodData {
     method: &'static Method,
-    profile: OnceLock<Profile>,
+    /// Most methods whose code comes from the cache have none.
+    profile: OnceLock<Box<Profile>>,
     pub baseline: Mutex<Option<&'static Code>>,
     pub loop_watch: LoopWatch,
     pub optimized: MethodCompilations,
@@ -46,19 +47,19 @@ impl MethodData {
     }
 
     pub fn existing_profile(&self) -> Option<&Profile> {
-        self.profile.get()
+        self.profile.get().map(Box::as_ref)
     }
 
     pub fn profile(&self) -> &Profile {
         let code = || self.method.code().expect("the method has code");
-        self.profile.get_or_init(|| Profile::new(code(), recall::profile_of(self.method)))
+        self.profile.get_or_init(|| Box::new(Profile::new(code(), recall::profile_of(self.method))))
     }
 
     /// Its profile, if this run or an earlier one has made one.
     pub fn any_profile(method: &'static Method) -> Option<&'static Profile> {
         Self::existing(method).and_then(Self::existing_profile).or_else(|| {
             let (earlier, code) = (recall::profile_of(method)?, method.code()?);
-            Some(Self::of(method).profile.get_or_init(|| Profile::new(code, Some(earlier))))
+            Some(Self::of(method).profile.get_or_init(|| Box::new(Profile::new(code, Some(earlier)))))
         })
     }
 

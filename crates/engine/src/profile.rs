@@ -127,6 +127,7 @@ impl Profile {
     }
 
     pub fn claim(&self, account: &mut Account) {
+        account.claim(Use::Profiles, self);
         account.claim(Use::Profiles, &*self.counters);
         account.claim(Use::Profiles, &*self.entries);
         account.claim(Use::Profiles, &*self.type_entries);

@@ -10,6 +10,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use ijen_abi::address::JDK_CLASSES;
@@ -65,8 +66,11 @@ impl Image {
                 // SAFETY: that much has just been mapped.
                 start => unsafe { std::slice::from_raw_parts(start.cast(), size) },
             };
+        // A run that has its classes from a boot image need not touch the mapping at all.
+        let mut header = [0; HEADER_BYTES];
+        file.read_at(&mut header, 0)?;
         let [magic, version, _, _, length, locations_size, strings_size] =
-            std::array::from_fn(|index| word(map, 4 * index).unwrap_or(0));
+            std::array::from_fn(|index| word(&header, 4 * index).unwrap_or(0));
         let table_length = length as usize;
         let locations = HEADER_BYTES + 8 * table_length;
         let strings = locations + locations_size as usize;

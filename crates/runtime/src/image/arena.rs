@@ -6,13 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ijen_abi::address::IMAGE_ARENA;
 
+use crate::Class;
+
 const GRAIN: usize = 16;
+const SMALL_GRAINS: usize = 16;
 const SLAB: usize = 16 << 10;
 
 /// The next free address, or zero unless an image is being made. That is done on one thread.
 static TOP: AtomicUsize = AtomicUsize::new(0);
-/// The first free block of each small size.
-static FREE: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
+/// The first free block of each small size, and of the size of a class.
+static FREE: [AtomicUsize; SMALL_GRAINS + 2] = [const { AtomicUsize::new(0) }; SMALL_GRAINS + 2];
 /// The lowest of the larger free stretches. Left unused, they would be mapped along with their neighbours.
 static HOLES: AtomicUsize = AtomicUsize::new(0);
 
@@ -45,10 +48,17 @@ pub fn is_open() -> bool {
     TOP.load(Relaxed) != 0
 }
 
+fn free_list(layout: Layout) -> Option<&'static AtomicUsize> {
+    match layout.size().div_ceil(GRAIN) {
+        grains @ ..=SMALL_GRAINS => Some(&FREE[grains]),
+        grains => FREE.last().filter(|_| grains == size_of::<Class>().div_ceil(GRAIN)),
+    }
+}
+
 #[cold]
 fn allocate(layout: Layout) -> *mut u8 {
     let grains = layout.size().div_ceil(GRAIN);
-    let Some(list) = FREE.get(grains).filter(|_| layout.align() <= GRAIN) else {
+    let Some(list) = free_list(layout).filter(|_| layout.align() <= GRAIN) else {
         return extend(grains * GRAIN, layout.align());
     };
     if list.load(Relaxed) == 0 {
@@ -129,7 +139,7 @@ unsafe impl GlobalAlloc for Allocator {
             if !IMAGE_ARENA.contains(&(block as usize)) {
                 System.dealloc(block, layout);
             } else if is_open() {
-                match FREE.get(layout.size().div_ceil(GRAIN)) {
+                match free_list(layout) {
                     Some(list) => block.cast::<usize>().write(list.swap(block as usize, Relaxed)),
                     None => make_hole(block as usize..block as usize + layout.size().next_multiple_of(GRAIN)),
                 }
@@ -151,5 +161,25 @@ unsafe impl GlobalAlloc for Allocator {
             }
             moved
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_blocks_merge_and_are_used_again() {
+        crate::memory::map_fixed(IMAGE_ARENA, libc::PROT_READ | libc::PROT_WRITE).unwrap();
+        open();
+        let layout = |size| Layout::from_size_align(size, 8).unwrap();
+        // SAFETY: each block is freed once, with its own layout.
+        unsafe {
+            let blocks = [2000; 5].map(|size| Allocator.alloc(layout(size)));
+            [3, 1, 2].into_iter().for_each(|position| Allocator.dealloc(blocks[position], layout(2000)));
+            let again = [6016, 4000, 2000, 2000].map(|size| Allocator.alloc(layout(size)));
+            assert_eq!(again, [blocks[4].add(2000), blocks[1], blocks[3], blocks[4].add(8016)]);
+        }
+        assert_eq!(close(), IMAGE_ARENA.start + 18016);
     }
 }
