@@ -4,7 +4,21 @@
 
 JNIEXPORT jint next(jint a) { return a + 1; }
 
+typedef struct { jlong low, high; } Pair;
+
+JNIEXPORT Pair swap(Pair pair) { return (Pair) {pair.high, pair.low}; }
+
+JNIEXPORT jbyte first(const jbyte *bytes) { return bytes[0]; }
+
+JNIEXPORT jint apply(jint (*add)(jint, jint), jint times) {
+    jint sum = 0;
+    while (times--) sum = add(sum, 3);
+    return sum;
+}
+
 JNIEXPORT jint NATIVE(one)(JNIEnv *env, jclass class, jint a) { return a + 1; }
+
+JNIEXPORT jint NATIVE(locked)(JNIEnv *env, jclass class, jint a) { return a + 1; }
 
 JNIEXPORT jlong NATIVE(eight)(
     JNIEnv *env, jclass class, jint a, jlong b, jdouble c, jfloat d, jobject e, jint f, jlong g, jint h) {
@@ -42,4 +56,35 @@ JNIEXPORT jint NATIVE(callBack)(JNIEnv *env, jobject self, jint times) {
     jint sum = 0;
     while (times--) sum = (*env)->CallIntMethod(env, self, add, sum, (*env)->GetIntField(env, self, step));
     return sum;
+}
+
+JNIEXPORT jint NATIVE(fields)(JNIEnv *env, jobject self, jint times) {
+    static jfieldID step;
+    if (!step) step = (*env)->GetFieldID(env, (*env)->GetObjectClass(env, self), "step", "I");
+    jint sum = 0;
+    while (times--) sum += (*env)->GetIntField(env, self, step);
+    return sum;
+}
+
+JNIEXPORT jint NATIVE(references)(JNIEnv *env, jclass class, jint times) {
+    static jmethodID constructor;
+    if (!constructor) constructor = (*env)->GetMethodID(env, class, "<init>", "()V");
+    jint count = 0;
+    while (times--) {
+        jobject local = (*env)->NewObject(env, class, constructor), global = (*env)->NewGlobalRef(env, local);
+        count += (*env)->IsSameObject(env, local, global);
+        (*env)->DeleteGlobalRef(env, global);
+        (*env)->DeleteLocalRef(env, local);
+    }
+    return count;
+}
+
+JNIEXPORT jint NATIVE(lookUp)(JNIEnv *env, jclass class, jint times) {
+    jint count = 0;
+    while (times--) {
+        jclass found = (*env)->FindClass(env, "java/util/ArrayList");
+        count += (*env)->GetMethodID(env, found, "size", "()I") && (*env)->GetFieldID(env, found, "size", "I");
+        (*env)->DeleteLocalRef(env, found);
+    }
+    return count;
 }

@@ -6,6 +6,7 @@ public class Native {
     static long total = 5;
     char letter = 'é';
     String text = "old";
+    int turns;
 
     Native() {}
 
@@ -48,6 +49,36 @@ public class Native {
     static native int descend(int depth);
     static native void register(boolean isBound);
 
+    synchronized native Object locked(Object kept);
+    static synchronized native long lockedTotal();
+
+    /** C calls this under the object's monitor. */
+    void whileLocked() {
+        int before = turns;
+        if (before % 8 == 0) Thread.yield();
+        if (before % 100 == 0) System.gc();
+        turns = Thread.holdsLock(this) ? before + 1 : -1;
+        if (before % 50 == 0) throw new IllegalStateException();
+    }
+
+    /** A virtual thread is pinned in C, and waits there for monitors that the others hold. */
+    static void callLocked() throws InterruptedException {
+        Native object = new Native();
+        Runnable task = () -> {
+            for (int i = 0; i < 300; i++) {
+                Object kept = new Object();
+                try {
+                    if (object.locked(kept) != kept || lockedTotal() != total) object.turns = -1;
+                } catch (IllegalStateException e) {
+                    if (Thread.holdsLock(object)) object.turns = -1;
+                }
+            }
+        };
+        Thread[] threads = {Thread.startVirtualThread(task), Thread.startVirtualThread(task), Thread.ofPlatform().start(task)};
+        for (Thread thread : threads) thread.join();
+        System.out.println(object.turns);
+    }
+
     static void collect() { System.gc(); }
 
     static int deeper(int depth) {
@@ -88,10 +119,11 @@ public class Native {
         try { action.run(); } catch (RuntimeException | LinkageError e) { System.out.println(e); }
     }
 
-    public static void main(String[] args) {
+    public static void main(String[] args) throws InterruptedException {
         System.load(args[0]);
         callEach();
         callOften();
+        callLocked();
         callEach();
     }
 

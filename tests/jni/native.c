@@ -139,6 +139,18 @@ jobject Java_Native_pick(JNIEnv *env, jobject this, jint which, jlong a, jlong b
     return which == 0 ? this : which == 1 ? J(NewLocalRef, first) : second;
 }
 
+jobject Java_Native_locked(JNIEnv *env, jobject this, jobject kept) {
+    jfieldID letter = J(GetFieldID, native_class, "letter", "C");
+    J(CallVoidMethod, this, J(GetMethodID, native_class, "whileLocked", "()V"));
+    if (J(ExceptionCheck)) return NULL;
+    for (int i = 0; i < 1000; i++) if (J(GetCharField, this, letter) != 0xE9) return NULL;
+    return J(NewLocalRef, kept);
+}
+
+jlong Java_Native_lockedTotal(JNIEnv *env, jclass class) {
+    return J(GetStaticLongField, class, J(GetStaticFieldID, class, "total", "J"));
+}
+
 jint Java_Native_descend(JNIEnv *env, jclass class, jint depth) {
     return J(CallStaticIntMethod, class, J(GetStaticMethodID, class, "deeper", "(I)I"), depth);
 }

@@ -96,6 +96,8 @@ pub struct Claim {
     pub is_zeroed: Cell<bool>,
     /// The bytes claimed since the last collection.
     pub total: Cell<usize>,
+    /// The bytes that the thread has allocated in its life, and those that it has claimed and not yet used.
+    pub granted: Cell<usize>,
 }
 
 /// One `monitorenter` that has not been undone.
@@ -135,4 +137,12 @@ pub struct ThreadRecord {
     /// Code names a Rust function by its distance from this, since the executable is elsewhere in each process.
     pub origin: Cell<usize>,
     pub claim: Claim,
+}
+
+impl ThreadRecord {
+    /// Exact unless the thread is taking a new buffer meanwhile.
+    pub fn allocated_bytes(&self) -> usize {
+        let unused = ObjRef(self.claim.end.get().saturating_sub(self.allocation.top.get())).address();
+        self.claim.granted.get().saturating_sub(unused)
+    }
 }

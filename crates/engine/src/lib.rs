@@ -79,8 +79,16 @@ impl Executor for Engine {
         optimizing::claim_memory(env, account);
     }
 
+    fn compilation_time(&self) -> std::time::Duration {
+        tiering::compilation_time()
+    }
+
     fn polymorphic_entry(&self, method: &'static Method) -> usize {
         x64::polymorphic_entry(method)
+    }
+
+    fn downcall_stub(&self, plan: &ijen_runtime::execution::foreign::Downcall) -> usize {
+        x64::downcall_stub(plan)
     }
 
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>) {

@@ -3,7 +3,8 @@
 //! Each method has one countdown, which its calls and loop trips run down. When it runs out in the interpreter, the
 //! running thread compiles baseline code and goes there. When it runs out in baseline code, the optimiser is asked.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use ijen_runtime::execution::code::{Code, CodeKind};
 use ijen_runtime::execution::{Activation, Frame};
@@ -31,6 +32,19 @@ const RECHECK_AFTER: i32 = 2000 * CALL_WEIGHT;
 /// How many such looks must find the same call still looping before its loop is compiled.
 const LOOKS_BEFORE_OSR: u32 = 3;
 const NEVER: i32 = i32::MAX;
+
+static COMPILATION_NANOSECONDS: AtomicU64 = AtomicU64::new(0);
+
+/// Runs a compiler.
+pub fn timed<R>(compile: impl FnOnce() -> R) -> R {
+    let (start, result) = (Instant::now(), compile());
+    COMPILATION_NANOSECONDS.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    result
+}
+
+pub fn compilation_time() -> Duration {
+    Duration::from_nanos(COMPILATION_NANOSECONDS.load(Relaxed))
+}
 
 /// Tells one long call from many short ones.
 #[derive(Default)]
@@ -68,7 +82,7 @@ pub fn prepare(class: &'static Class) {
 pub fn on_c_call(method: &Method) {
     let left = method.countdown().load(Relaxed);
     method.countdown().store(if left > 0 { left - CALL_WEIGHT } else { i32::MAX }, Relaxed);
-    if left <= 0 && may_compile(method) && !method.access().is_synchronized() && vm().library.runs_in_c(method) {
+    if left <= 0 && may_compile(method) && vm().library.runs_in_c(method) {
         method.replace_entry(x64::interpreter().native_entry, x64::jni_entry(method));
     }
 }
@@ -88,7 +102,7 @@ pub fn may_compile(method: &Method) -> bool {
 fn baseline_code(method: &'static Method) -> Option<&'static Code> {
     let compile = || {
         let profile = MethodData::of(method).profile();
-        let code = x64::compile_baseline(method, profile)?;
+        let code = timed(|| x64::compile_baseline(method, profile))?;
         method.profile.store(profile.address(), Relaxed);
         method.countdown().store(if vm().options.tiers == Tiers::Baseline { NEVER } else { OPTIMIZE_AFTER }, Relaxed);
         // A method with a shortcut keeps it, and optimised code may have come first.

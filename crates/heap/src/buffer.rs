@@ -36,6 +36,7 @@ impl Buffer<'_> {
 
     pub fn replace(&self, block: Block) {
         let ThreadRecord { allocation, claim, .. } = self.0;
+        claim.granted.set(self.0.allocated_bytes() + block.range.len());
         allocation.top.set(ObjRef::from_address(block.range.start).0);
         allocation.end.set(allocation.top.get());
         claim.end.set(ObjRef::from_address(block.range.end).0);

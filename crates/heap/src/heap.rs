@@ -140,6 +140,7 @@ impl Heap {
             return buffer.take(bytes);
         };
         drop(state);
+        thread.claim.granted.set(thread.claim.granted.get() + bytes);
         Some(ObjRef::from_address(block.into_zeroed().start))
     }
 

@@ -93,6 +93,8 @@ pub struct Launch {
     pub show_settings: Option<String>,
     /// `--dry-run`: load the main class but do not run it.
     pub dry_run: bool,
+    /// Whether a `com.sun.management` property asks for the JMX server.
+    pub starts_management: bool,
     pub traces: Traces,
     /// `-XX:+DisableExplicitGC`.
     pub ignores_gc_requests: bool,

@@ -51,7 +51,8 @@ impl Library for Jdk {
         self.class_path.find(name)
     }
 
-    fn after_collection(&self) {
+    fn after_collection(&self, report: ijen_runtime::memory::CollectionReport) {
+        natives::management::after_collection(report);
         threads::wake_dormant();
     }
 

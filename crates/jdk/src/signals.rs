@@ -117,7 +117,7 @@ fn dispatch_pending(env: &mut Env<'_>) -> Result<()> {
     for (signal, count) in PENDING.iter().enumerate() {
         for _ in 0..count.swap(0, Ordering::SeqCst) {
             if signal as c_int == libc::SIGQUIT {
-                let text = threads::snapshot::dump(env);
+                let text = threads::snapshot::dump(env, false);
                 // A closed stream is no reason to stop.
                 let _ = env.blocked(|| writeln!(std::io::stdout(), "{text}"));
             } else {

@@ -3,6 +3,7 @@
 use std::arch::naked_asm;
 
 use ijen_classfile::Kind;
+use ijen_runtime::execution::foreign::Place;
 use smallvec::SmallVec;
 
 /// The registers that carry arguments and results: `rdi`, `rsi`, `rdx`, `rcx`, `r8`, `r9`, `xmm0` to `xmm7`, and `rax`.
@@ -10,9 +11,14 @@ pub type Registers = [u64; 15];
 pub const FIRST_FLOAT: usize = 6;
 pub const RAX: usize = 14;
 
-/// The index in [`Registers`] of a general register, by its number in instructions.
-pub fn integer_register(number: usize) -> usize {
-    [7, 6, 2, 1, 8, 9].iter().position(|&argument| argument == number).unwrap_or(RAX)
+/// The index of a register in [`Registers`].
+#[inline]
+pub fn index_of(register: Place) -> usize {
+    match register {
+        Place::Vector(number) => FIRST_FLOAT + usize::from(number),
+        Place::Integer(number) => [RAX, 3, 2, RAX, RAX, RAX, 1, 0, 4, 5][usize::from(number)],
+        _ => unreachable!("{register:?} is no register"),
+    }
 }
 
 /// A primitive as Java has it, from the low bits that C sets.
@@ -63,11 +69,6 @@ impl Call {
         *used += 1;
         // A variadic function is told how many floating-point registers to save.
         self.registers[RAX] = self.floats.min(RAX - FIRST_FLOAT) as u64;
-    }
-
-    pub fn set_stack(&mut self, word: usize, bits: u64) {
-        self.stack.resize(self.stack.len().max(word + 1), 0);
-        self.stack[word] = bits;
     }
 
     /// # Safety

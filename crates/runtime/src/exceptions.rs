@@ -61,6 +61,7 @@ exceptions! {
     Instantiation "java/lang/InstantiationError",
     Internal "java/lang/InternalError",
     Interrupted "java/lang/InterruptedException",
+    Io "java/io/IOException",
     Linkage "java/lang/LinkageError",
     NegativeArraySize "java/lang/NegativeArraySizeException",
     NoClassDefFound "java/lang/NoClassDefFoundError",

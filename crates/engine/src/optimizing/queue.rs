@@ -222,7 +222,7 @@ fn compile_next(thread: &'static Thread, take: fn() -> Option<(Task, Purpose)>) 
         is_hottest: oracle.purpose == Purpose::ThisRunAlone,
     };
     let start = Instant::now();
-    let compiled = ijen_jit::compile(&oracle, &request);
+    let compiled = crate::tiering::timed(|| ijen_jit::compile(&oracle, &request));
     // SAFETY: as above.
     unsafe { thread.run(|env| finish(env, task, oracle, compiled, start.elapsed())) };
     true

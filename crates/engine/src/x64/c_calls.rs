@@ -1,19 +1,23 @@
-//! Entries that call C, for hot JNI methods and for foreign functions: one stub for each shape of signature.
+//! Entries that call C: one stub for each signature of a hot JNI method, and what `downcalls` shares with those.
 //!
 //! A stub makes the frames that the interpreter's native entry makes, and does what Rust would do behind that one. It
-//! leaves to that entry whatever is unusual before the call: a function that is not bound, a safepoint, a full stack.
+//! leaves to that entry whatever is unusual before the call: a function that is not bound, a safepoint, a full stack,
+//! a monitor that is taken.
 
 use std::mem::offset_of;
 
+use ijen_abi::Stub;
 use ijen_abi::records::{ClassRecord, ThreadRecord};
-use ijen_abi::x64::{ARGUMENTS, CALLEE, FRAME, RESULT, STACK_LIMIT, THREAD, field, thread};
+use ijen_abi::x64::{
+    ARGUMENTS, CALLEE, FRAME, RESULT, STACK_LIMIT, THREAD, monitor_enter, monitor_exit, stub_argument, thread,
+};
 use ijen_asm::Reg::{self, *};
 use ijen_asm::Width::*;
 use ijen_asm::{Cond, Mem, Precision, Xmm};
 use ijen_classfile::Kind;
-use ijen_runtime::classes::{MethodState, pinned};
+use ijen_runtime::classes::MethodState;
 use ijen_runtime::execution::code::{CodeKind, named};
-use ijen_runtime::execution::frame::FIRST_LOCAL;
+use ijen_runtime::execution::frame::{FIRST_LOCAL, MONITOR};
 use ijen_runtime::{Method, Thread};
 
 use super::emitter::Emitter;
@@ -23,15 +27,18 @@ use super::stubs::{self, EXIT_FRAME};
 const C_INTEGERS: [Reg; 6] = [Rdi, Rsi, Rdx, Rcx, R8, R9];
 const C_FLOATS: u8 = 8;
 
-const FUNCTION: Reg = R10;
-const NATIVE_FRAME: Reg = R11;
-// C keeps the next three.
+pub const FUNCTION: Reg = R10;
+/// The receiver, or the class of a static method.
+const SUBJECT: Reg = R11;
+// C keeps the next four.
+pub const NATIVE_FRAME: Reg = Rbx;
 const OUTER_FLOOR: Reg = R12;
 const MARK: Reg = R13;
-const SAVED_RESULT: Reg = R14;
+pub const SAVED_RESULT: Reg = R14;
 
 const HANDLE_TOP: Mem = thread(Thread::HANDLE_TOP);
 const HANDLE_FLOOR: Mem = thread(Thread::HANDLE_FLOOR);
+const PENDING: Mem = thread(offset_of!(ThreadRecord, pending_exception));
 const IS_RUNNING: Mem = thread(Thread::IS_RUNNING);
 
 /// What a slot of the native method's frame holds, and which slot it is.
@@ -44,95 +51,127 @@ fn parameters_of(method: &Method) -> impl Iterator<Item = Parameter> {
     })
 }
 
-/// `method` must not be synchronized, and must have its state.
+/// `method` must have its state.
 pub fn jni_entry(method: &Method) -> usize {
-    entry(if method.is_static() { "static JNI" } else { "JNI" }, method, |a| {
+    let letters: String = parameters_of(method).map(|(kind, _)| char::from(kind.letter())).collect();
+    let (result, role) = (method.return_kind(), if method.is_static() { "static JNI" } else { "JNI" });
+    let is_synchronized = method.access().is_synchronized();
+    let name = format!(
+        "{}{role} ({letters}){}",
+        if is_synchronized { "synchronized " } else { "" },
+        char::from(result.letter())
+    );
+    named(&name, || {
+        let mut a = Emitter::default();
+        let taken = a.label();
         a.mov(W64, FUNCTION, Mem::at(CALLEE, Method::STATE));
         a.mov(W64, FUNCTION, Mem::at(FUNCTION, offset_of!(MethodState, native_address) as i32));
         a.test(W64, FUNCTION, FUNCTION);
         a.jump_to_if(Cond::ZERO, interpreter().native_entry);
-        open_native_frame(a, method);
+        a.cmp(W64, Rsp, STACK_LIMIT);
+        a.jump_to_if(Cond::Below, interpreter().native_entry);
+        if method.is_static() {
+            a.mov(W32, SUBJECT, Mem::at(CALLEE, Method::CLASS));
+            a.mov(W32, SUBJECT, Mem::at(SUBJECT, offset_of!(ClassRecord, shape.mirror) as i32));
+        } else if is_synchronized {
+            a.mov(W32, SUBJECT, ARGUMENTS[0]);
+        }
+        if is_synchronized {
+            monitor_enter(&mut a, SUBJECT, Rax, taken);
+        }
+        open_native_frame(&mut a, method.argument_slots());
+        if is_synchronized {
+            a.mov(W32, Mem::at(FRAME, MONITOR), SUBJECT);
+        }
         if method.is_static() {
             // No collection need see this slot: a mirror never moves, and the frame keeps its class alive.
-            a.mov(W32, Rax, Mem::at(CALLEE, Method::CLASS));
-            a.mov(W32, Rax, Mem::at(Rax, offset_of!(ClassRecord, shape.mirror) as i32));
-            a.push(Rax);
+            a.push(SUBJECT);
         }
-        a.lea(W64, C_INTEGERS[0], thread(offset_of!(Thread, jni_functions)));
         let class = method.is_static().then_some((Kind::Reference, method.argument_slots()));
-        (&C_INTEGERS[1..], class.into_iter().chain(parameters_of(method)).collect())
-    })
-}
-
-/// For one use of `linkToNative`, whose last argument is a `NativeEntryPoint`.
-pub fn downcall_entry(method: &Method) -> usize {
-    let (general, all) = (interpreter().native_entry, parameters_of(method).collect::<Vec<_>>());
-    let &[(Kind::Long, _), ref arguments @ .., (Kind::Reference, last)] = &all[..] else { return general };
-    entry("downcall", method, |a| {
-        match ARGUMENTS.get(last) {
-            Some(&register) => a.mov(W32, Rax, register),
-            None => a.mov(W32, Rax, Mem::at(Rsp, 8)),
-        }
-        a.test(W32, Rax, Rax);
-        a.jump_to_if(Cond::ZERO, general);
-        a.test(W8, field(Rax, pinned::DOWNCALL), i32::from(pinned::DOWNCALL_IS_PLAIN));
-        a.jump_to_if(Cond::ZERO, general);
-        a.mov(W64, FUNCTION, ARGUMENTS[0]);
-        open_native_frame(a, method);
-        (&C_INTEGERS, arguments.to_vec())
-    })
-}
-
-/// `begin` sets [`FUNCTION`] and opens the frame. It returns the integer registers that are left, and what to pass.
-fn entry(role: &str, method: &Method, begin: impl FnOnce(&mut Emitter) -> (&'static [Reg], Vec<Parameter>)) -> usize {
-    let letters: String = parameters_of(method).map(|(kind, _)| char::from(kind.letter())).collect();
-    let result = method.return_kind();
-    let name = format!("{role} ({letters}){}", char::from(result.letter()));
-    named(&name, || {
-        let mut a = Emitter::default();
-        let (exit, thrown) = (a.label(), a.label());
-        let (integers, parameters) = begin(&mut a);
-        a.mov(W64, NATIVE_FRAME, FRAME);
-        a.call(exit);
-        a.cmp(W32, thread(offset_of!(ThreadRecord, pending_exception)), 0);
-        a.jump_if(Cond::NotEqual, thrown);
-        convert_result(&mut a, result);
-        a.close_frame_and_return();
-        a.bind(thrown);
-        a.call_to(stubs::rethrow());
-
-        a.bind(exit);
-        a.open_frame();
-        a.push(1);
-        pass_arguments(&mut a, integers, &parameters);
-        call_while_stopped(&mut a, result);
-        a.close_frame_and_return();
+        let parameters: Vec<_> = class.into_iter().chain(parameters_of(method)).collect();
+        leave_java(
+            &mut a,
+            (result, is_synchronized),
+            |a| pass_arguments(a, &parameters),
+            |a| {
+                a.call_indirect(FUNCTION);
+                if result.is_floating() {
+                    a.mov_float(Precision::Double, SAVED_RESULT, Xmm(0));
+                } else {
+                    a.mov(W64, SAVED_RESULT, Rax);
+                }
+            },
+        );
+        a.bind(taken);
+        a.jump_to(interpreter().native_entry);
         a.install_essential(CodeKind::Interpreter, &name)
     })
 }
 
-fn open_native_frame(a: &mut Emitter, method: &Method) {
-    a.cmp(W64, Rsp, STACK_LIMIT);
-    a.jump_to_if(Cond::Below, interpreter().native_entry);
+/// The rest of a native method, whose frame is open. `call` runs while the thread counts as stopped, and leaves the
+/// result in [`SAVED_RESULT`].
+pub fn leave_java(
+    a: &mut Emitter,
+    (result, is_synchronized): (Kind, bool),
+    prepare: impl FnOnce(&mut Emitter),
+    call: impl FnOnce(&mut Emitter),
+) {
+    let (exit, converted, thrown) = (a.label(), a.label(), a.label());
+    a.mov(W64, NATIVE_FRAME, FRAME);
+    a.call(exit);
+    a.cmp(W32, PENDING, 0);
+    a.jump_if_short(Cond::NotEqual, converted);
+    convert_result(a, result);
+    a.bind(converted);
+    if is_synchronized {
+        let (slow, unlocked) = (a.label(), a.label());
+        a.mov(W64, SAVED_RESULT, RESULT);
+        a.mov(W32, SUBJECT, Mem::at(FRAME, MONITOR));
+        monitor_exit(a, SUBJECT, Rdx, slow);
+        a.jump_short(unlocked);
+        a.bind(slow);
+        a.mov(W64, stub_argument(0), SUBJECT);
+        a.call_to(stubs::stub_address(Stub::BalancedMonitorExit));
+        a.bind(unlocked);
+        a.mov(W64, RESULT, SAVED_RESULT);
+    }
+    a.cmp(W32, PENDING, 0);
+    a.jump_if(Cond::NotEqual, thrown);
+    a.close_frame_and_return();
+    a.bind(thrown);
+    a.call_to(stubs::rethrow());
+
+    a.bind(exit);
+    a.open_frame();
+    a.push(1);
+    prepare(a);
+    while_stopped(a, call);
+    a.close_frame_and_return();
+}
+
+pub fn open_native_frame(a: &mut Emitter, slots: usize) {
     a.open_frame();
     a.mov(W64, Rax, CALLEE);
     a.shl(W64, Rax, 32);
     a.push(Rax);
     a.push(0);
     a.push(Rax);
-    let count = method.argument_slots();
-    for slot in 0..count {
+    for slot in 0..slots {
         match ARGUMENTS.get(slot) {
             Some(&register) => a.push(register),
-            None => a.push(Mem::at(FRAME, 16 + 8 * (count - 1 - slot) as i32)),
+            None => a.push(Mem::at(FRAME, 16 + 8 * (slots - 1 - slot) as i32)),
         }
     }
 }
 
+pub fn argument(slot: usize) -> Mem {
+    Mem::at(NATIVE_FRAME, FIRST_LOCAL - 8 * slot as i32)
+}
+
 /// A reference is passed as the address of its slot.
-fn pass_arguments(a: &mut Emitter, integers: &[Reg], parameters: &[Parameter]) {
+fn pass_arguments(a: &mut Emitter, parameters: &[Parameter]) {
     let load = |a: &mut Emitter, register: Reg, (kind, slot): Parameter| {
-        let place = Mem::at(NATIVE_FRAME, FIRST_LOCAL - 8 * slot as i32);
+        let place = argument(slot);
         a.mov(if kind.slots() == 2 { W64 } else { W32 }, register, place);
         if kind.is_reference() {
             let null = a.label();
@@ -142,7 +181,8 @@ fn pass_arguments(a: &mut Emitter, integers: &[Reg], parameters: &[Parameter]) {
             a.bind(null);
         }
     };
-    let (mut integers, mut floats, mut on_stack) = (integers.iter(), 0, Vec::new());
+    a.lea(W64, C_INTEGERS[0], thread(offset_of!(Thread, jni_functions)));
+    let (mut integers, mut floats, mut on_stack) = (C_INTEGERS[1..].iter(), 0, Vec::new());
     for &parameter in parameters {
         if !parameter.0.is_floating() {
             match integers.next() {
@@ -169,8 +209,8 @@ fn pass_arguments(a: &mut Emitter, integers: &[Reg], parameters: &[Parameter]) {
     a.mov(W32, Rax, i32::from(floats));
 }
 
-/// Leaves the function's result in [`SAVED_RESULT`], with the thread running and its local references freed.
-fn call_while_stopped(a: &mut Emitter, result: Kind) {
+/// Afterwards the thread is running, and its local references are freed.
+fn while_stopped(a: &mut Emitter, call: impl FnOnce(&mut Emitter)) {
     extern "C" fn start_running(thread: &Thread) {
         // SAFETY: it is the current thread, which has not touched the heap since it stopped.
         unsafe { thread.start_running() }
@@ -180,12 +220,7 @@ fn call_while_stopped(a: &mut Emitter, result: Kind) {
     a.mov(W64, MARK, HANDLE_TOP);
     a.mov(W64, HANDLE_FLOOR, MARK);
     a.mov(W8, IS_RUNNING, 0);
-    a.call_indirect(FUNCTION);
-    if result.is_floating() {
-        a.mov_float(Precision::Double, SAVED_RESULT, Xmm(0));
-    } else {
-        a.mov(W64, SAVED_RESULT, Rax);
-    }
+    call(a);
 
     let (wait, running) = (a.label(), a.label());
     a.mov(W8, IS_RUNNING, 1);
@@ -206,7 +241,7 @@ fn call_while_stopped(a: &mut Emitter, result: Kind) {
 }
 
 /// C sets only the low bits of a small result.
-fn convert_result(a: &mut Emitter, kind: Kind) {
+pub fn convert_result(a: &mut Emitter, kind: Kind) {
     a.mov(W64, RESULT, SAVED_RESULT);
     match kind {
         Kind::Boolean => {

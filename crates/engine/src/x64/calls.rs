@@ -231,7 +231,7 @@ pub fn link_to(a: &mut Emitter, which: Stub) {
 pub fn polymorphic_entry(method: &Method) -> usize {
     let target = match method.polymorphic().expect("the method is signature polymorphic") {
         Polymorphic::InvokeBasic => return stub_address(Stub::InvokeBasic),
-        Polymorphic::LinkToNative => return super::c_calls::downcall_entry(method),
+        Polymorphic::LinkToNative => return super::downcalls::link_to_native(method),
         Polymorphic::LinkToStatic => Stub::LinkToStatic,
         Polymorphic::LinkToSpecial => Stub::LinkToSpecial,
         Polymorphic::LinkToVirtual => Stub::LinkToVirtual,

@@ -166,6 +166,9 @@ impl Reader<'_, '_> {
         } else {
             self.set_property(name, value);
         }
+        if text.starts_with("com.sun.management") && !std::mem::replace(&mut self.launch.starts_management, true) {
+            return self.option("--add-modules=jdk.management.agent".as_ref());
+        }
         Ok(())
     }
 

@@ -135,7 +135,8 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     // Reflection refuses to read fields until this has run.
     KnownClass::new("java/lang/invoke/MethodHandleNatives").initialize(env)?;
     set_up_modules(env)?;
-    PHASE_3.call(env, &[]).map(drop)
+    PHASE_3.call(env, &[])?;
+    crate::natives::management::start_agent(env)
 }
 
 /// Ends the process if that fails, once the library has said why.

@@ -1,13 +1,12 @@
 //! `java.lang.foreign.Linker`. The library assigns each argument its register or stack slot, and the VM moves it there.
 
-mod downcall;
 mod upcall;
 
 use ijen_classfile::Kind;
-use ijen_runtime::{KnownField, Raw};
+use ijen_runtime::execution::foreign::{Downcall, Place};
+use ijen_runtime::{Env, KnownField, Obj, Raw, vm};
 
-use crate::natives::binding::{natives, nothing};
-use crate::x64;
+use crate::natives::binding::{Unused, natives, nothing};
 
 natives! {
     b"jdk/internal/vm/ForeignLinkerSupport" => {
@@ -15,8 +14,9 @@ natives! {
     }
     b"jdk/internal/foreign/abi/NativeEntryPoint" => {
         b"registerNatives" => nothing,
-        b"makeDowncallStub" => downcall::make,
-        b"freeDowncallStub0" => downcall::free,
+        b"makeDowncallStub" => make_downcall,
+        // Calls with the same plan share a stub, which stays.
+        b"freeDowncallStub0" => || true,
     }
     b"jdk/internal/foreign/abi/UpcallLinker" | b"jdk/internal/foreign/abi/UpcallStubs" => {
         b"registerNatives" => nothing,
@@ -25,54 +25,41 @@ natives! {
     }
 }
 
-pub use downcall::call as link_to_native;
-
-/// Where a value goes or comes from.
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    /// An index into [`x64::Registers`].
-    Register(usize),
-    /// An index among the words of the stack arguments.
-    Stack(usize),
-    Function,
-    ResultBuffer,
-    CapturedState,
-    /// An offset that is added to the heap object before it.
-    Offset,
-}
-
-impl Place {
-    /// From a `VMStorage`.
-    fn of(storage: Option<Raw<'_>>) -> Self {
-        static TYPE: KnownField<u8> = KnownField::new("jdk/internal/foreign/abi/VMStorage", "type");
-        static INDEX: KnownField<u32> = KnownField::new("jdk/internal/foreign/abi/VMStorage", "indexOrOffset");
-        const INTEGER: u8 = 0;
-        const VECTOR: u8 = 1;
-        const STACK: u8 = 3;
-        match storage.map(|storage| (TYPE.get_raw(storage), INDEX.get_raw(storage) as usize)) {
-            None => Self::Offset,
-            Some((INTEGER, number)) => Self::Register(x64::integer_register(number)),
-            Some((VECTOR, number)) => Self::Register(x64::FIRST_FLOAT + number),
-            Some((STACK, offset)) => Self::Stack(offset / 8),
-            Some((_, role)) => [Self::Function, Self::ResultBuffer, Self::CapturedState][role],
-        }
-    }
-
-    fn all(storages: Raw<'_>) -> impl Iterator<Item = Self> {
-        (0..storages.length()).map(move |index| Self::of(storages.element(index)))
+/// From a `VMStorage`.
+fn place(storage: Option<Raw<'_>>) -> Place {
+    static TYPE: KnownField<u8> = KnownField::new("jdk/internal/foreign/abi/VMStorage", "type");
+    static INDEX: KnownField<u32> = KnownField::new("jdk/internal/foreign/abi/VMStorage", "indexOrOffset");
+    const INTEGER: u8 = 0;
+    const VECTOR: u8 = 1;
+    const STACK: u8 = 3;
+    match storage.map(|storage| (TYPE.get_raw(storage), INDEX.get_raw(storage) as usize)) {
+        None => Place::Offset,
+        Some((INTEGER, number)) => Place::Integer(number as u8),
+        Some((VECTOR, number)) => Place::Vector(number as u8),
+        Some((STACK, offset)) => Place::Stack(offset / 8),
+        Some((_, role)) => [Place::Function, Place::ResultBuffer, Place::CapturedState][role],
     }
 }
 
-/// The registers of a result, each with its index among the words of the buffer that holds them if there are several.
-fn result_registers(storages: Raw<'_>) -> Vec<(usize, usize)> {
-    let mut words = 0;
-    let register = |place| {
-        let Place::Register(register) = place else { unreachable!("a result is in registers") };
-        let size = if (x64::FIRST_FLOAT..x64::RAX).contains(&register) { 2 } else { 1 };
-        words += size;
-        (register, words - size)
-    };
-    Place::all(storages).map(register).collect()
+fn places(storages: Raw<'_>) -> impl Iterator<Item = Place> {
+    (0..storages.length()).map(move |index| place(storages.element(index)))
+}
+
+#[allow(clippy::too_many_arguments)]
+fn make_downcall(
+    env: &mut Env<'_>,
+    method_type: Obj<'_>,
+    _abi: Unused,
+    parameters: Obj<'_>,
+    results: Obj<'_>,
+    _has_result_buffer: bool,
+    _captured_state: i32,
+    may_block: bool,
+) -> i64 {
+    let (kinds, result) = kinds_of(method_type.raw(env));
+    let parameters = kinds.into_iter().zip(places(parameters.raw(env))).collect();
+    let result_registers = places(results.raw(env)).collect();
+    vm().executor.downcall_stub(&Downcall { parameters, result, result_registers, is_critical: !may_block }) as i64
 }
 
 /// The kinds of a `MethodType`'s parameters and of its result.

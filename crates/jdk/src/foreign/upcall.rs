@@ -3,15 +3,17 @@
 use std::cell::OnceCell;
 
 use ijen_classfile::Kind;
+use ijen_runtime::classes::pinned;
 use ijen_runtime::execution::code::Reservation;
-use ijen_runtime::{Env, Global, KnownField, Obj, Raw, Reference, Result, Thread, Value, fatal, vm};
+use ijen_runtime::execution::foreign::{Place, in_buffer};
+use ijen_runtime::{Env, Global, KnownField, Method, Obj, Raw, Reference, Result, Thread, fatal, vm};
 use smallvec::SmallVec;
 
-use super::{Place, kinds_of, result_registers};
+use super::{kinds_of, places};
 use crate::natives::binding::Unused;
 use crate::natives::stack_trace;
+use crate::threads;
 use crate::x64::{self, Registers, normalized};
-use crate::{invoke, threads};
 
 const HANDLE: &str = "java/lang/invoke/MethodHandle";
 const CONVENTION: &str = "jdk/internal/foreign/abi/UpcallLinker$CallRegs";
@@ -19,7 +21,8 @@ const CONVENTION: &str = "jdk/internal/foreign/abi/UpcallLinker$CallRegs";
 struct Upcall {
     handle: Global,
     parameters: Vec<(Kind, Place)>,
-    result_registers: Vec<(usize, usize)>,
+    /// Each with its index among the words of the buffer that holds them if there are several.
+    result_registers: [Option<(usize, usize)>; 2],
     code: Reservation,
 }
 
@@ -34,14 +37,12 @@ pub fn make(env: &mut Env<'_>, handle: Obj<'_>, _abi: Unused, convention: Obj<'_
     static RESULTS: KnownField<Reference> = KnownField::new(CONVENTION, "retRegs");
     let Some(code) = Reservation::new(x64::THUNK_BYTES) else { return 0 };
     let (handle, convention) = (handle.raw(env), convention.raw(env));
+    let results: Vec<_> = places(field(&RESULTS, convention)).collect();
+    let mut results = in_buffer(&results).map(|(register, offset)| (x64::index_of(register), offset / 8));
     let upcall = Box::leak(Box::new(Upcall {
         handle: vm().globals.insert(handle),
-        parameters: kinds_of(field(&TYPE, handle))
-            .0
-            .into_iter()
-            .zip(Place::all(field(&PARAMETERS, convention)))
-            .collect(),
-        result_registers: result_registers(field(&RESULTS, convention)),
+        parameters: kinds_of(field(&TYPE, handle)).0.into_iter().zip(places(field(&PARAMETERS, convention))).collect(),
+        result_registers: [results.next(), results.next()],
         code,
     }));
     let thunk = x64::thunk(enter, std::ptr::from_mut(upcall) as usize);
@@ -93,30 +94,33 @@ unsafe extern "C" fn enter(upcall: usize, registers: &mut Registers, stack: *con
 /// # Safety
 /// `registers` and `stack` must hold the upcall's arguments.
 unsafe fn call(env: &mut Env<'_>, upcall: &Upcall, registers: &mut Registers, stack: *const u64) -> Result<()> {
-    static FORM: KnownField<Reference> = KnownField::new(HANDLE, "form");
-    static ENTRY: KnownField<Reference> = KnownField::new("java/lang/invoke/LambdaForm", "vmentry");
-    if env.current_thread().is_none() {
+    if env.thread().record.current_thread.get().is_null() {
         threads::create_object(env, None, None, true)?;
     }
-    let (handle, mut buffer) = (env.non_null(upcall.handle.get(env))?, [0_u64; 4]);
-    let mut arguments = SmallVec::<[Value<'_>; 8]>::from_slice(&[handle.into()]);
+    let (handle, mut buffer) = (upcall.handle.raw(env).expect("the root is strong"), [0_u64; 4]);
+    let mut slots = SmallVec::<[u64; 16]>::new();
+    slots.push(handle.reference().0.into());
     for &(kind, place) in &upcall.parameters {
-        // SAFETY: the caller vouches for the stack, and no parameter is a reference.
-        unsafe {
-            let bits = match place {
-                Place::Register(register) => registers[register],
-                Place::Stack(word) => stack.add(word).read(),
-                _ => &raw mut buffer as u64,
-            };
-            arguments.push(Value::from_slot(env, kind, normalized(kind, bits)));
-        }
+        let bits = match place {
+            Place::Integer(_) | Place::Vector(_) => registers[x64::index_of(place)],
+            // SAFETY: the caller vouches for the stack.
+            Place::Stack(word) => unsafe { stack.add(word).read() },
+            _ => &raw mut buffer as u64,
+        };
+        (0..kind.slots()).for_each(|_| slots.push(normalized(kind, bits)));
     }
     // The target may close the arena, and so free `upcall`.
-    let results = SmallVec::<[_; 2]>::from_slice(&upcall.result_registers);
-    let method = env.non_null(invoke::method_of(field(&ENTRY, field(&FORM, handle.raw(env)))))?;
-    let result = env.call(method, &arguments)?.to_slot(env);
-    for &(register, word) in &results {
-        registers[register] = if results.len() == 1 { result } else { buffer[word] };
+    let results = upcall.result_registers;
+    // SAFETY: this is what `invokeBasic` does, with the handle's own parameters, of which none is a reference.
+    let result = unsafe {
+        let form = handle.read_reference(pinned::METHOD_HANDLE_FORM as usize);
+        let member = form.and_then(|form| form.read_reference(pinned::LAMBDA_FORM_ENTRY as usize));
+        let method = Method::at(member.expect("the handle is prepared").read(pinned::MEMBER_NAME_METHOD));
+        vm().executor.call(env, method, &slots)
+    };
+    match results {
+        [Some((register, _)), None] => registers[register] = result,
+        _ => results.into_iter().flatten().for_each(|(register, word)| registers[register] = buffer[word]),
     }
-    Ok(())
+    env.check_exception()
 }

@@ -5,4 +5,4 @@ mod linkage;
 mod member_name;
 
 pub use linkage::{link_call_site, link_polymorphic_call, resolve_constant};
-pub use member_name::{descriptor_of, find, method_flags, method_of};
+pub use member_name::{descriptor_of, find, method_flags};

@@ -2,10 +2,10 @@
 
 use ijen_classfile::{MemberKey, mutf8};
 use ijen_runtime::memory::Primitive;
-use ijen_runtime::{Class, Env, Exception, Field, Obj, Raw, Result};
+use ijen_runtime::{Class, Env, Exception, Field, Obj, Raw, Result, Thread};
 
-use super::JObject;
-use super::binding::{CText, Plain};
+use super::binding::{CText, Parameter, Plain, enter};
+use super::{JObject, JniEnv};
 use crate::natives::reflection;
 
 #[derive(Clone, Copy)]
@@ -65,9 +65,22 @@ pub fn to_reflected<'s>(env: &mut Env<'s>, _: JObject, id: FieldId) -> Result<Op
     id.class().field_at(id.offset(), id.is_static()).map(|field| reflection::new_field(env, field)).transpose()
 }
 
-pub fn get<T: Primitive>(env: &mut Env<'_>, object: Obj<'_>, id: FieldId) -> T {
+/// Native code does this so often that it does not enter the VM, unless a collection is under way.
+pub unsafe extern "C" fn get<T: Primitive + Plain>(jni: JniEnv, object: JObject, id: FieldId) -> T {
     // SAFETY: native code vouches that the object has the field, of that type.
-    unsafe { id.holder(env, object).read(id.offset()) }
+    unsafe {
+        let slot = if id.is_static() { id.class().shape().mirror.as_ptr().cast() } else { object.slot() };
+        Some(slot)
+            .filter(|slot| !slot.is_null())
+            .and_then(|slot| Thread::peek(slot, id.offset()))
+            .unwrap_or_else(|| get_in_vm(jni, object, id))
+    }
+}
+
+#[cold]
+unsafe fn get_in_vm<T: Primitive + Plain>(jni: JniEnv, object: JObject, id: FieldId) -> T {
+    // SAFETY: as in `get`.
+    unsafe { enter(jni, |env| Obj::take(env, object).map(|object| id.holder(env, object).read::<T>(id.offset()))) }
 }
 
 pub fn set<T: Primitive>(env: &mut Env<'_>, object: Obj<'_>, id: FieldId, value: T) {

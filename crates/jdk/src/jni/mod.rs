@@ -1,8 +1,7 @@
 //! The Java Native Interface.
 //!
 //! A reference is the address of a slot that the collector updates: an argument in the native method's frame, a local
-//! handle, or a global root. Native code counts as stopped, except inside a critical region, where it keeps running and
-//! so holds off collections. A method ID is the method's address; for a field ID see `fields`.
+//! handle, or a global root. Native code counts as stopped. A method ID is the method's address; for a field ID see `fields`.
 
 mod arrays;
 mod binding;

@@ -25,11 +25,15 @@ macro_rules! for_each_primitive {
     ($module:ident::$function:ident, $($argument:tt)*) => { entries![$($module::$function::<$argument>),*] };
 }
 
+macro_rules! getters {
+    ($($type:ty)*) => { [$(fields::get::<$type> as *const () as usize),*] };
+}
+
 pub static FUNCTIONS: LazyLock<Vec<usize>> = LazyLock::new(|| {
     let (selecting, exact) = (calls::selecting().repeat(RESULT_TYPES), calls::exact().repeat(RESULT_TYPES));
     let field_access = [
         &entries![fields::get_object][..],
-        &for_each_primitive!(fields::get),
+        &getters!(u8 i8 u16 i16 i32 i64 f32 f64),
         &entries![fields::set_object, fields::set_boolean],
         &for_each_primitive!(fields::set, i8 u16 i16 i32 i64 f32 f64),
     ]

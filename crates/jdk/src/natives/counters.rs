@@ -12,6 +12,7 @@ natives! {
     b"jdk/internal/perf/Perf" => {
         b"registerNatives" => nothing,
         b"createLong" => create,
+        b"createByteArray" => create_bytes,
         b"highResCounter" => || vm().started.elapsed().as_nanos() as i64,
         b"highResFrequency" => || 1_000_000_000_i64,
         b"attach0" => attach,
@@ -22,6 +23,21 @@ natives! {
 /// The counter is in this process's memory alone.
 fn create<'s>(env: &mut Env<'s>, _: Unused, _name: Obj<'_>, _: i32, _: i32, value: i64) -> Result<Obj<'s>> {
     direct_buffer(env, Box::into_raw(Box::new(value)) as usize, 8)
+}
+
+/// Likewise.
+fn create_bytes<'s>(
+    env: &mut Env<'s>,
+    _: Unused,
+    _: Obj<'_>,
+    _: i32,
+    _: i32,
+    value: Obj<'_>,
+    length: i32,
+) -> Result<Obj<'s>> {
+    let mut bytes = value.raw(env).elements::<u8>().to_vec();
+    bytes.resize(length.max(0) as usize, 0);
+    direct_buffer(env, bytes.leak().as_mut_ptr() as usize, length.into())
 }
 
 static ATTACHED: parking_lot::Mutex<Vec<Mmap>> = parking_lot::Mutex::new(Vec::new());

@@ -7,7 +7,7 @@ mod constant_pool;
 mod counters;
 mod inflater;
 pub mod loader;
-mod management;
+pub mod management;
 mod module;
 mod null_pointer;
 mod object;
@@ -18,7 +18,6 @@ pub mod system;
 mod thread;
 mod unsafe_access;
 
-use ijen_runtime::classes::Polymorphic;
 use ijen_runtime::{Method, NativeFunction};
 
 pub use array::store_element;
@@ -47,9 +46,6 @@ pub fn find(method: &Method) -> Option<NativeFunction> {
         crate::threads::snapshot::find,
         crate::threads::unmounting::find,
     ];
-    if method.polymorphic() == Some(Polymorphic::LinkToNative) {
-        return Some(crate::foreign::link_to_native);
-    }
     let class = Some(method.class()).filter(|class| class.loader().is_bootstrap())?;
     groups.into_iter().find_map(|find| find(class.name(), method.name()))
 }

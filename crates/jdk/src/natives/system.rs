@@ -59,6 +59,7 @@ natives! {
     }
     b"jdk/internal/vm/VMSupport" => {
         b"getVMTemporaryDirectory" => temporary_directory,
+        b"initAgentProperties" => agent_properties,
     }
     b"jdk/internal/platform/CgroupMetrics" => {
         b"isUseContainerSupport" => || !vm().options.sizing.ignores_containers,
@@ -133,4 +134,9 @@ fn no_features<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
 
 fn temporary_directory<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
     env.new_string("/tmp")
+}
+
+/// They are for tools that attach, so the VM has none to add.
+fn agent_properties(properties: Obj<'_>) -> Obj<'_> {
+    properties
 }

@@ -1,5 +1,6 @@
 //! What threads are doing at one instant, and the dump that shows it.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
@@ -41,8 +42,19 @@ pub struct Snapshot<'s> {
 }
 
 /// The thread that owns `object`, if that is a synchronizer of `java.util.concurrent`.
-pub fn synchronizer_owner(object: Raw<'_>) -> Option<Raw<'_>> {
+fn synchronizer_owner(object: Raw<'_>) -> Option<Raw<'_>> {
     SYNCHRONIZER.is_supertype_of(object.class()).then(|| OWNER.get_raw(object))?
+}
+
+/// By the ID of the owner. Only the synchronizers know that, so this visits all objects.
+pub fn owned_synchronizers<'s>(env: &Env<'s>, world: &World) -> HashMap<i64, Vec<Obj<'s>>> {
+    let mut owned: HashMap<_, Vec<_>> = HashMap::new();
+    world.for_each_object(env, |object| {
+        if let Some(owner) = synchronizer_owner(object) {
+            owned.entry(threads::ID.get_raw(owner)).or_default().push(env.handle(object));
+        }
+    });
+    owned
 }
 
 /// The entries of a stopped thread's lock stack, oldest first, each with the Java thread that made it.
@@ -187,23 +199,27 @@ fn describe_status(status: i32) -> (&'static str, &'static str) {
         .map_or(("RUNNABLE", "waiting to lock"), |it| it.1)
 }
 
+fn write_lock(env: &Env<'_>, text: &mut String, verb: &str, object: Obj<'_>) {
+    let (hash, space) = (object.raw(env).identity_hash(), if verb.is_empty() { "" } else { " " });
+    let _ = writeln!(text, "\t- {verb}{space}<{hash:#010x}> (a {})", object.class(env));
+}
+
 fn write_stack(env: &Env<'_>, text: &mut String, snapshot: &Snapshot<'_>, awaited: Option<Obj<'_>>) {
-    let write_lock = |text: &mut String, verb: &str, object: Obj<'_>| {
-        let _ = writeln!(text, "\t- {verb} <{:#010x}> (a {})", object.raw(env).identity_hash(), object.class(env));
-    };
     for (depth, &activation) in snapshot.stack.iter().enumerate() {
         stack_trace::write_line(text, activation);
         let awaited = awaited.filter(|_| depth == 0);
-        awaited.into_iter().for_each(|object| write_lock(text, describe_status(snapshot.status).1, object));
-        snapshot.held.iter().filter(|it| it.1 == Some(depth)).for_each(|it| write_lock(text, "locked", it.0));
+        awaited.into_iter().for_each(|object| write_lock(env, text, describe_status(snapshot.status).1, object));
+        snapshot.held.iter().filter(|it| it.1 == Some(depth)).for_each(|it| write_lock(env, text, "locked", it.0));
     }
-    snapshot.held.iter().filter(|it| it.1.is_none()).for_each(|it| write_lock(text, "locked", it.0));
+    snapshot.held.iter().filter(|it| it.1.is_none()).for_each(|it| write_lock(env, text, "locked", it.0));
 }
 
 /// Every thread's state, stack and monitors, in the format that tools know from HotSpot.
-pub fn dump(env: &mut Env<'_>) -> String {
+pub fn dump(env: &mut Env<'_>, with_synchronizers: bool) -> String {
     let all = threads::live_threads(env).into_iter().map(Some).collect();
+    let mut owned = HashMap::new();
     let all: Vec<_> = env.stop_the_world(|env, world| {
+        owned.extend(with_synchronizers.then(|| owned_synchronizers(env, world)).into_iter().flatten());
         let platform = take_in(env, world, all).into_iter().flatten();
         platform.map(|it| (it.partner.and_then(|partner| snapshot(env, world, partner)), it)).collect()
     });
@@ -216,6 +232,10 @@ pub fn dump(env: &mut Env<'_>) -> String {
         let Some(mounted) = mounted else {
             let _ = writeln!(text, "   java.lang.Thread.State: {}", describe_status(snapshot.status).0);
             write_stack(env, &mut text, &snapshot, snapshot.awaited);
+            if let Some(owned) = owned.get(&threads::ID.get(env, thread)) {
+                text.push_str("\n   Locked ownable synchronizers:\n");
+                owned.iter().for_each(|&object| write_lock(env, &mut text, "", object));
+            }
             continue;
         };
         let id = threads::ID.get(env, mounted.thread);

@@ -93,9 +93,13 @@ impl Class {
     /// The offset of an instance field that this class declares or the VM has added to it.
     pub fn instance_field_offset(&'static self, name: &[u8]) -> Option<u32> {
         let declared = self.fields().find(|field| field.name() == name && !field.access().is_static());
-        declared.map(Field::offset).or_else(|| {
-            let position = super::layout::added_fields(self.image()).position(|(added, _)| added.as_bytes() == name)?;
-            self.field_offsets.get(self.fields().len() + position).copied()
-        })
+        declared.map(Field::offset).or_else(|| self.added_fields().find(|it| it.0.as_bytes() == name).map(|it| it.2))
+    }
+
+    /// The instance fields that the VM has added, with their offsets.
+    pub fn added_fields(&'static self) -> impl Iterator<Item = (&'static str, Kind, u32)> {
+        let offsets = self.field_offsets.iter().skip(self.fields().len());
+        let added = self.try_image().into_iter().flat_map(super::layout::added_fields);
+        added.zip(offsets).map(|((name, kind), &offset)| (name, kind, offset))
     }
 }

@@ -20,9 +20,6 @@ pub mod pinned {
     pub const MEMBER_NAME_METHOD: u32 = 4;
     /// `NativeEntryPoint.downcallStubAddress`.
     pub const DOWNCALL: u32 = 8;
-    /// Set in that if the call's first argument is a C function, which takes the others as C would pass them, and
-    /// returns nothing or a value in one register that needs no extending.
-    pub const DOWNCALL_IS_PLAIN: u8 = 1;
 }
 
 /// Keeps `@Contended` instances off each other's cache lines.

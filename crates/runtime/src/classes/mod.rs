@@ -31,5 +31,5 @@ pub use mirror::ConstantCell;
 pub use module::{Module, Package};
 pub(crate) use module::{describe_lineage, describe_place, describe_places, describe_places_of};
 pub(crate) use universe::Universe;
-pub use unload::{ClassCounts, class_counts};
+pub use unload::{ClassCounts, LOGS_LOADING, class_counts};
 pub(crate) use unload::{count_image_classes, register_loader, unload_dead};

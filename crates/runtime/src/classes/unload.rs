@@ -5,6 +5,9 @@
 //! whose classes it has been given, so whatever a class has resolved outlives it. After the old space is marked, the classes
 //! and loaders that it did not reach are struck from every table and freed.
 
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use parking_lot::Mutex;
 
 use super::{Class, Loader, lookup_table};
@@ -16,6 +19,9 @@ const FIRST_THRESHOLD: usize = 32 << 20;
 
 /// What a loader brings with it, measured: its objects, tables, package and module, and the first code of its classes.
 const LOADER_BYTES: usize = 8 << 10;
+
+/// Whether to print a line for each class that is defined.
+pub static LOGS_LOADING: AtomicBool = AtomicBool::new(false);
 
 struct Census {
     /// Each with a weak root for its mirror.
@@ -82,6 +88,11 @@ impl Class {
 
     /// Counts a new class, and roots its mirror.
     pub(super) fn register(&'static self, mirror: Raw<'_>) {
+        if LOGS_LOADING.load(Ordering::Relaxed) && self.try_image().is_some() {
+            let uptime = vm().started.elapsed().as_secs_f64();
+            // A closed stream is no reason to stop the program.
+            let _ = writeln!(std::io::stdout(), "[{uptime:.3}s][info][class,load] {self}");
+        }
         let mut census = CENSUS.lock();
         census.counts.loaded += u64::from(self.try_image().is_some());
         census.counts.bytes += self.footprint();
@@ -128,7 +139,7 @@ pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
     let dead_loaders: Vec<_> = census.loaders.extract_if(.., |loader| loader.is_dead(env)).collect();
     for &(class, mirror) in &dead {
         class.release_key();
-        class.shape().mirror.store(0, std::sync::atomic::Ordering::Relaxed);
+        class.shape().mirror.store(0, Ordering::Relaxed);
         census.counts.unloaded += u64::from(class.try_image().is_some());
         census.counts.bytes -= class.footprint();
         census.unloadable_bytes -= class.footprint();

@@ -1,9 +1,13 @@
 //! What the runtime needs from the crates above it.
 
+use std::time::Duration;
+
 use ijen_abi::ObjRef;
 use ijen_cache::Cache;
 
+use super::foreign::Downcall;
 use super::{Activation, Arguments, Value};
+use crate::memory::CollectionReport;
 use crate::memory::account::Account;
 use crate::{Class, Definition, Env, Loader, Method, Obj, Raw, Result, World};
 
@@ -65,9 +69,14 @@ pub trait Executor: Sync {
 
     /// Claims its profiles, the tables of its code, and what the compiler and the cache hold.
     fn claim_memory(&self, env: &Env<'_>, account: &mut Account);
+    /// How long the compilers have worked.
+    fn compilation_time(&self) -> Duration;
 
     /// The entry for one specialisation of `invokeBasic` or a `linkTo` method.
     fn polymorphic_entry(&self, method: &'static Method) -> usize;
+
+    /// What `linkToNative` goes to for a `NativeEntryPoint` with this plan.
+    fn downcall_stub(&self, plan: &Downcall) -> usize;
 
     /// The target of a `CallSite` has just been changed.
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>);
@@ -95,7 +104,7 @@ pub trait Library: Sync {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
 
     /// The world is still stopped.
-    fn after_collection(&self);
+    fn after_collection(&self, report: CollectionReport);
 
     /// The VM is about to throw an `OutOfMemoryError` for the heap or for classes.
     fn ran_out_of_memory(&self, env: &mut Env<'_>, message: &str);

@@ -3,6 +3,7 @@
 mod call;
 pub mod code;
 pub mod continuation;
+pub mod foreign;
 pub mod frame;
 mod hooks;
 mod keeper;

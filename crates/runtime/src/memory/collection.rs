@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
-use ijen_heap::{Collection, Pause, Roots};
+use ijen_heap::{Collection, Pause, Roots, Usage};
 
 use super::Env;
 use crate::threads::World;
@@ -20,6 +20,21 @@ pub struct CollectionRecord {
     pub most_used: usize,
     /// The bytes in use after the last one.
     pub survived: usize,
+    pub last: Option<CollectionReport>,
+    /// Whether to print a line for each, if the program has overruled the command line.
+    pub is_logged: Option<bool>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CollectionReport {
+    /// From one.
+    pub number: u64,
+    pub pause: Pause,
+    pub was_requested: bool,
+    pub start: Instant,
+    pub end: Instant,
+    pub before: Usage,
+    pub after: Usage,
 }
 
 pub(super) struct VmRoots<'w>(pub &'w World);
@@ -76,7 +91,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     for thread in world.threads() {
         vm.heap.retire(&thread.record);
     }
-    let (start, used) = (Instant::now(), vm.heap.usage().used);
+    let (start, before) = (Instant::now(), vm.heap.usage());
     vm.globals.prune_young();
     vm.weak_globals.prune_young();
     // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
@@ -94,7 +109,10 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
         verdict.unwrap_or_else(|fault| panic!("after a collection, {fault}"));
     }
     crate::limits::after_collection(outcome.pause.has_changed_old());
-    vm.library.after_collection();
+    let (number, pause, end, after) = (vm.heap.collections(), outcome.pause, Instant::now(), vm.heap.usage());
+    let was_requested = needed_bytes == 0 && matches!(kind, Collection::Full { .. });
+    let report = CollectionReport { number, pause, was_requested, start, end, before, after };
+    vm.library.after_collection(report);
     super::idle::watch_if_large();
     if outcome.has_background_work {
         super::background::wake();
@@ -102,9 +120,10 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     let mut record = vm.collections.lock();
     record.time += start.elapsed();
     record.last_full = outcome.pause.has_marked_all().then_some(start).or(record.last_full);
-    (record.most_used, record.survived) = (record.most_used.max(used), vm.heap.usage().used);
-    if vm.options.logs_collections {
-        log(outcome.pause, used, world.elapsed());
+    (record.most_used, record.survived) = (record.most_used.max(before.used), after.used);
+    record.last = Some(report).filter(|_| pause != Pause::Marking).or(record.last);
+    if record.is_logged.unwrap_or(vm.options.logs_collections) {
+        log(pause, before.used, world.elapsed());
     }
     outcome.pause
 }

@@ -16,7 +16,7 @@ mod references;
 mod roots;
 pub mod strings;
 
-pub use collection::CollectionRecord;
+pub use collection::{CollectionRecord, CollectionReport};
 pub(crate) use handle::HandleStack;
 pub use handle::{Env, Obj};
 pub use known::{KnownClass, KnownField, KnownMethod, Reference, classes as known_classes};

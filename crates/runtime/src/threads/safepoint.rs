@@ -6,7 +6,7 @@
 //!
 //! No lock may be held across a safepoint: a running thread that waited for it would never stop.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 use std::time::{Duration, Instant};
 
 use ijen_abi::ObjRef;
@@ -14,9 +14,12 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Thread;
 use crate::execution::Frames;
+use crate::memory::Primitive;
 use crate::{Env, Raw, Vm, vm};
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// Counts each stop of the world and each restart, so it is odd while objects may move.
+static EPOCH: AtomicUsize = AtomicUsize::new(0);
 /// The program is over, and its threads never run again.
 static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
@@ -24,6 +27,8 @@ static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 struct Registry {
     all: Vec<&'static Thread>,
     spare: Vec<&'static Thread>,
+    /// By the threads that have ended.
+    allocated_bytes: usize,
 }
 
 #[derive(Default)]
@@ -48,6 +53,7 @@ impl Threads {
         self.resumed.wait_while(&mut registry, |_| IS_STOPPING.load(Ordering::SeqCst));
         let record = &thread.record;
         vm().heap.retire(record);
+        registry.allocated_bytes += record.claim.granted.take();
         for root in
             [&record.current_thread, &record.carrier_thread, &record.scoped_value_cache, &record.pending_exception]
         {
@@ -67,6 +73,12 @@ impl Threads {
 }
 
 impl Vm {
+    /// By all threads so far.
+    pub fn allocated_bytes(&self) -> usize {
+        let registry = self.threads.registry.lock();
+        registry.allocated_bytes + registry.all.iter().map(|thread| thread.record.allocated_bytes()).sum::<usize>()
+    }
+
     /// Sends each running thread down the slow path of its next poll, and stops none. Returns whether there was one.
     pub fn interrupt_running_threads(&self) -> bool {
         let registry = self.threads.registry.lock();
@@ -125,6 +137,25 @@ impl Thread {
     #[inline]
     pub unsafe fn stop_running(&self) {
         self.is_running.store(false, Ordering::Release);
+    }
+
+    /// Reads a field for a thread that is not running, which saves it a fence. `None` if `slot` holds null or the object
+    /// may have moved meanwhile.
+    ///
+    /// # Safety
+    /// `slot` must be a root, whose object has a `T` at `offset`.
+    #[inline]
+    pub unsafe fn peek<T: Primitive>(slot: *const ObjRef, offset: u32) -> Option<T> {
+        let is_still = |epoch| {
+            fence(Ordering::Acquire);
+            EPOCH.load(Ordering::Acquire) == epoch
+        };
+        let epoch = EPOCH.load(Ordering::Acquire) & !1;
+        // SAFETY: the place was an object's when the slot was read, and the heap's addresses stay mapped.
+        unsafe {
+            let object = Some(slot.read_volatile()).filter(|object| !object.is_null() && is_still(epoch))?;
+            Some(((object.address() + offset as usize) as *const T).read_volatile()).filter(|_| is_still(epoch))
+        }
     }
 
     /// Makes each of its polls take the slow path until [`Self::take_fault`]. Safe to call from a signal handler.
@@ -208,7 +239,9 @@ impl Env<'_> {
         let asked = Instant::now();
         let are_stopped = others.into_iter().all(|thread| thread == current || wait_until_stopped(thread, deadline));
 
+        EPOCH.fetch_add(1, Ordering::SeqCst);
         let result = are_stopped.then(|| body(self, &World { threads: threads.snapshot(), asked }));
+        EPOCH.fetch_add(1, Ordering::SeqCst);
 
         let registry = threads.registry.lock();
         registry.all.iter().for_each(|thread| disarm(thread));

@@ -9,7 +9,7 @@ use ijen_runtime::execution::code::Code;
 use ijen_runtime::memory::metadata;
 use ijen_runtime::{Env, Global, KnownClass, KnownMethod, Obj, Result, Value, vm};
 
-use crate::natives::binding::{Unused, natives, nothing};
+use crate::natives::binding::{Unused, natives};
 use crate::objects;
 
 static POOL_BEAN: KnownClass = KnownClass::new("java/lang/management/MemoryPoolMXBean");
@@ -20,6 +20,7 @@ natives! {
         b"getMemoryPools0" => all_pools,
         b"getMemoryManagers0" => all_managers,
         b"getMemoryUsage0" => total_usage,
+        b"setVerboseGC" => |_: Unused, is_on: bool| vm().collections.lock().is_logged = Some(is_on),
     }
     b"sun/management/MemoryManagerImpl" => {
         b"getMemoryPools0" => pools_of,
@@ -35,21 +36,12 @@ natives! {
         b"getCollectionCount" => || vm().heap.collections() as i64,
         b"getCollectionTime" => || vm().collections.lock().time.as_millis() as i64,
     }
-    // The beans allow a VM to send no notifications and to keep no record of its last collection.
-    b"com/sun/management/internal/GarbageCollectorExtImpl" => {
-        b"setNotificationEnabled" => nothing,
-    }
-    b"com/sun/management/internal/GcInfoBuilder" => {
-        b"getNumGcExtAttributes" => || 0_i32,
-        b"fillGcAttributeInfo" => nothing,
-        b"getLastGcInfo0" => || Value::NULL,
-    }
 }
 
 /// A pool with its one manager.
-struct Area {
+pub struct Area {
     pool_name: &'static str,
-    manager_name: &'static str,
+    pub manager_name: &'static str,
     measure: fn() -> Usage,
     /// The most that has been seen in use.
     peak: AtomicUsize,
@@ -58,7 +50,7 @@ struct Area {
 }
 
 /// The heap comes first.
-static AREAS: [Area; 3] = [
+pub static AREAS: [Area; 3] = [
     Area::new("Heap", "Ijen Generational", || vm().heap.usage()),
     Area::new("Metaspace", "Metaspace Manager", || exactly(metadata::used(), METADATA.len())),
     Area::new("CodeCache", "CodeCacheManager", || exactly(Code::space_used(), CODE.len())),
@@ -93,16 +85,20 @@ impl Area {
         }
     }
 
-    fn of(env: &Env<'_>, bean: Obj<'_>) -> &'static Self {
+    pub fn of(env: &Env<'_>, bean: Obj<'_>) -> &'static Self {
         let is_bean = |cell: &OnceLock<Global>| cell.get().and_then(|it| it.raw(env)) == Some(bean.raw(env));
         AREAS.iter().find(|area| is_bean(&area.pool) || is_bean(&area.manager)).expect("only the VM makes these beans")
     }
 
-    fn is_heap(&self) -> bool {
+    pub fn position(&self) -> usize {
+        AREAS.iter().take_while(|&area| !std::ptr::eq(area, self)).count()
+    }
+
+    pub fn is_heap(&self) -> bool {
         std::ptr::eq(self, &AREAS[0])
     }
 
-    fn usage(&self) -> Usage {
+    pub fn usage(&self) -> Usage {
         let usage = (self.measure)();
         let collected = if self.is_heap() { vm().collections.lock().most_used } else { 0 };
         self.peak.fetch_max(usage.used.max(collected), Ordering::Relaxed);
@@ -112,14 +108,15 @@ impl Area {
     fn pool<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
         static NEW: KnownMethod =
             KnownMethod::new("sun/management/MemoryPoolImpl", "<init>", "(Ljava/lang/String;ZJJ)V");
-        const NO_THRESHOLD: Value<'static> = Value::Long(-1);
+        // Zero is a threshold that is off, and -1 one that cannot be set.
+        let after_collections = Value::Long(if self.is_heap() { 0 } else { -1 });
         bean(env, &self.pool, |env| {
             let name = env.new_string(self.pool_name)?;
-            NEW.construct(env, &[name.into(), self.is_heap().into(), NO_THRESHOLD, NO_THRESHOLD])
+            NEW.construct(env, &[name.into(), self.is_heap().into(), Value::Long(0), after_collections])
         })
     }
 
-    fn manager<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
+    pub fn manager<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
         const EXTENDED: &str = "com/sun/management/internal/GarbageCollectorExtImpl";
         bean(env, &self.manager, |env| {
             let class = match self.is_heap() {
@@ -149,7 +146,7 @@ fn managers_of<'s>(env: &mut Env<'s>, pool: Obj<'_>) -> Result<Obj<'s>> {
     objects::array(env, &MANAGER_BEAN, [Area::of(env, pool)], |env, area| area.manager(env))
 }
 
-fn new_usage<'s>(env: &mut Env<'s>, Usage { used, committed, max }: Usage) -> Result<Obj<'s>> {
+pub fn new_usage<'s>(env: &mut Env<'s>, Usage { used, committed, max }: Usage) -> Result<Obj<'s>> {
     static NEW: KnownMethod = KnownMethod::new("java/lang/management/MemoryUsage", "<init>", "(JJJJ)V");
     let committed = committed.max(used);
     NEW.construct(env, &[0, used, committed, max.max(committed)].map(|bytes| Value::Long(bytes as i64)))

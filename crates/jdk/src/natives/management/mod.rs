@@ -1,12 +1,16 @@
 //! The natives behind the platform's management beans.
 
+mod commands;
+pub mod heap_dump;
 mod memory;
+mod notifications;
 mod threads;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use ijen_classfile::{Kind, MemberKey};
-use ijen_runtime::classes::class_counts;
+use ijen_runtime::classes::{LOGS_LOADING, class_counts};
 use ijen_runtime::known_classes::STRING;
 use ijen_runtime::{Env, KnownClass, KnownMethod, NativeFunction, Obj, Result, Value, vm};
 
@@ -14,11 +18,14 @@ use super::binding::nothing;
 use super::system;
 use crate::threads::CENSUS;
 use crate::{boot, boxing, jdk, objects};
+pub use notifications::after_collection;
 
 const MANAGEMENT: &str = "sun/management/VMManagementImpl";
 
 pub fn find(class: &[u8], name: &[u8]) -> Option<NativeFunction> {
-    [general::find, memory::find, threads::find].into_iter().find_map(|find| find(class, name))
+    [general::find, memory::find, notifications::find, commands::find, threads::find]
+        .into_iter()
+        .find_map(|find| find(class, name))
 }
 
 mod general {
@@ -29,8 +36,10 @@ mod general {
             b"initOptionalSupportFields" => declare_support,
             b"isThreadCpuTimeEnabled" => threads::is_cpu_time_enabled,
             b"isThreadContentionMonitoringEnabled" => threads::is_timing_stalls,
-            b"isThreadAllocatedMemoryEnabled" => || false,
-            b"getVerboseClass" | b"getVerboseGC" => || false,
+            b"isThreadAllocatedMemoryEnabled" => || threads::SHOWS_ALLOCATION.load(Relaxed),
+            b"getVerboseClass" => || LOGS_LOADING.load(Relaxed),
+            b"getVerboseGC" => || vm().collections.lock().is_logged.unwrap_or(vm().options.logs_collections),
+            b"getTotalCompileTime" => || vm().executor.compilation_time().as_micros().div_ceil(1000) as i64,
             b"getTotalClassCount" => || class_counts().loaded as i64,
             b"getUnloadedClassCount" => || class_counts().unloaded as i64,
             b"getProcessId" => || std::process::id() as i32,
@@ -42,6 +51,9 @@ mod general {
             b"getPeakThreadCount" => || CENSUS.lock().peak as i32,
             b"getDaemonThreadCount" => || CENSUS.lock().daemons as i32,
         }
+        b"sun/management/ClassLoadingImpl" => {
+            b"setVerboseClass" => |is_on: bool| LOGS_LOADING.store(is_on, Relaxed),
+        }
         b"com/sun/management/internal/Flag" => {
             b"initialize" => nothing,
             b"getInternalFlagCount" => || flags().len() as i32,
@@ -49,6 +61,12 @@ mod general {
             b"getFlags" => get_flags,
         }
     }
+}
+
+/// Starts the JDK's JMX server, if the command line has a property for it.
+pub fn start_agent(env: &mut Env<'_>) -> Result<()> {
+    static START: KnownMethod = KnownMethod::new("jdk/internal/agent/Agent", "startAgent", "()V");
+    if jdk().launch.starts_management { START.call(env, &[]).map(drop) } else { Ok(()) }
 }
 
 fn declare_support(env: &mut Env<'_>) -> Result<()> {
@@ -59,6 +77,9 @@ fn declare_support(env: &mut Env<'_>) -> Result<()> {
         "objectMonitorUsageSupport",
         "synchronizerUsageSupport",
         "threadContentionMonitoringSupport",
+        "threadAllocatedMemorySupport",
+        "compTimeMonitoringSupport",
+        "remoteDiagnosticCommandsSupport",
     ] {
         boot::set_static(env, class, name, "Z", true.into());
     }

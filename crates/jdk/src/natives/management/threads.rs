@@ -1,12 +1,12 @@
 //! What threads are doing, and which wait for which.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use ijen_classfile::Kind;
 use ijen_runtime::known_classes::OBJECT;
 use ijen_runtime::threads::{TIMES_STALLS, Tally};
-use ijen_runtime::{Env, KnownClass, KnownMethod, Obj, Result, Value};
+use ijen_runtime::{Env, KnownClass, KnownMethod, Obj, Result, Thread, Value, vm};
 
 use crate::natives::binding::natives;
 use crate::natives::{stack_trace, system, thread};
@@ -16,6 +16,7 @@ use crate::threads::{self, CENSUS, ID, THREAD};
 
 const INFO: &str = "java/lang/management/ThreadInfo";
 static IS_CPU_TIME_ENABLED: AtomicBool = AtomicBool::new(true);
+pub static SHOWS_ALLOCATION: AtomicBool = AtomicBool::new(true);
 
 natives! {
     b"sun/management/ThreadImpl" => {
@@ -25,10 +26,14 @@ natives! {
         b"findMonitorDeadlockedThreads0" => deadlocked::<false>,
         b"findDeadlockedThreads0" => deadlocked::<true>,
         b"setThreadCpuTimeEnabled0" => |enabled: bool| IS_CPU_TIME_ENABLED.store(enabled, Ordering::Relaxed),
-        b"getThreadTotalCpuTime0" => cpu_time::<false>,
-        b"getThreadUserCpuTime0" => cpu_time::<true>,
-        b"getThreadTotalCpuTime1" => cpu_times::<false>,
-        b"getThreadUserCpuTime1" => cpu_times::<true>,
+        b"getThreadTotalCpuTime0" => |env: &mut Env, id: i64| measure(env, id, cpu_time::<false>),
+        b"getThreadUserCpuTime0" => |env: &mut Env, id: i64| measure(env, id, cpu_time::<true>),
+        b"getThreadAllocatedMemory0" => |env: &mut Env, id: i64| measure(env, id, allocated_bytes),
+        b"getThreadTotalCpuTime1" => |env: &mut Env, ids: Obj, result: Obj| measure_all(env, ids, result, cpu_time::<false>),
+        b"getThreadUserCpuTime1" => |env: &mut Env, ids: Obj, result: Obj| measure_all(env, ids, result, cpu_time::<true>),
+        b"getThreadAllocatedMemory1" => |env: &mut Env, ids: Obj, result: Obj| measure_all(env, ids, result, allocated_bytes),
+        b"getTotalThreadAllocatedMemory" => total_allocated_bytes,
+        b"setThreadAllocatedMemoryEnabled0" => |enabled: bool| SHOWS_ALLOCATION.store(enabled, Ordering::Relaxed),
         b"resetPeakThreadCount0" => reset_peak,
         b"setThreadContentionMonitoringEnabled0" => |enabled: bool| TIMES_STALLS.store(enabled, Ordering::Relaxed),
         b"resetContentionTimes0" => reset_stall_times,
@@ -55,23 +60,38 @@ fn reset_peak() {
 }
 
 fn with_ids<'s>(env: &Env<'s>, ids: &[i64]) -> Vec<Option<Obj<'s>>> {
-    let live = threads::live_threads(env);
-    ids.iter().map(|&id| live.iter().copied().find(|&thread| ID.get(env, thread) == id)).collect()
+    let live: HashMap<_, _> = threads::live_threads(env).into_iter().map(|it| (ID.get(env, it), it)).collect();
+    ids.iter().map(|id| live.get(id).copied()).collect()
 }
 
-/// Zero stands for the current thread.
-fn cpu_time<const USER_ONLY: bool>(env: &mut Env<'_>, id: i64) -> i64 {
+/// Zero stands for the current thread. One that is virtual or not alive has -1.
+fn measure(env: &Env<'_>, id: i64, read: fn(&Thread) -> i64) -> i64 {
     let other = || threads::vm_thread(with_ids(env, &[id])[0]?.raw(env));
-    let thread = if id == 0 { Some(env.thread()) } else { other() };
-    // Linux names a thread's clocks after its ID.
-    let read = |id: i32| if id == 0 { 0 } else { system::read_clock(!id << 3 | if USER_ONLY { 5 } else { 6 }) };
-    thread.map_or(-1, |thread| read(thread.system_id.load(Ordering::Relaxed)))
+    if id == 0 { Some(env.thread()).filter(|thread| !thread.is_carrying()) } else { other() }.map_or(-1, read)
 }
 
-fn cpu_times<const USER_ONLY: bool>(env: &mut Env<'_>, ids: Obj<'_>, result: Obj<'_>) {
-    let mut values = ids.raw(env).elements::<i64>().to_vec();
-    values.iter_mut().for_each(|value| *value = cpu_time::<USER_ONLY>(env, *value));
-    result.raw(env).set_elements(0, &values);
+fn measure_all(env: &Env<'_>, ids: Obj<'_>, result: Obj<'_>, read: fn(&Thread) -> i64) {
+    let threads = with_ids(env, ids.raw(env).elements()).into_iter().map(|it| threads::vm_thread(it?.raw(env)));
+    result.raw(env).set_elements(0, &threads.map(|thread| thread.map_or(-1, read)).collect::<Vec<_>>());
+}
+
+fn cpu_time<const USER_ONLY: bool>(thread: &Thread) -> i64 {
+    // Linux names a thread's clocks after its ID.
+    match thread.system_id.load(Ordering::Relaxed) {
+        0 => 0,
+        id => system::read_clock(!id << 3 | if USER_ONLY { 5 } else { 6 }),
+    }
+}
+
+fn allocated_bytes(thread: &Thread) -> i64 {
+    thread.record.allocated_bytes() as i64
+}
+
+/// It never falls, although the threads run while they are counted.
+fn total_allocated_bytes() -> i64 {
+    static MOST: AtomicUsize = AtomicUsize::new(0);
+    let total = vm().allocated_bytes();
+    MOST.fetch_max(total, Ordering::Relaxed).max(total) as i64
 }
 
 /// The threads with these IDs, or all.
@@ -114,17 +134,9 @@ fn new_info<'s>(env: &mut Env<'s>, snapshot: &Snapshot<'_>, owned: &[Obj<'_>], r
 }
 
 fn store_infos<'s>(env: &mut Env<'s>, threads: Vec<Option<Obj<'s>>>, request: Request, result: Obj<'_>) -> Result<()> {
-    // Only the synchronizers know their owners, so all objects must be visited.
-    let mut owned: HashMap<i64, Vec<Obj<'s>>> = HashMap::new();
-    let all = env.stop_the_world(|env, world| {
-        if request.with_synchronizers {
-            world.for_each_object(env, |object| {
-                if let Some(owner) = snapshot::synchronizer_owner(object) {
-                    owned.entry(ID.get_raw(owner)).or_default().push(env.handle(object));
-                }
-            });
-        }
-        snapshot::take_in(env, world, threads)
+    let (owned, all) = env.stop_the_world(|env, world| {
+        let owned = request.with_synchronizers.then(|| snapshot::owned_synchronizers(env, world));
+        (owned.unwrap_or_default(), snapshot::take_in(env, world, threads))
     });
     for (index, snapshot) in all.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref()?))) {
         let owned = owned.get(&ID.get(env, snapshot.thread)).map_or(&[][..], Vec::as_slice);
