@@ -122,6 +122,9 @@ public class Diagnostics {
         for (int at = 4; at < bytes.limit() - 8; at++) if (bytes.getLong(at) == MARKERS[0].value && bytes.getInt(at - 4) == 8) found++;
         System.out.println(new String(bytes.array(), 0, 18) + " " + tag + " " + found);
 
+        DIAGNOSTIC.setVMOption("HeapDumpPath", "elsewhere");
+        System.out.println(DIAGNOSTIC.getVMOption("HeapDumpPath"));
+
         Thread virtual = Thread.startVirtualThread(() -> { synchronized (MARKERS[2]) { while (true) LockSupport.park(); } });
         await(virtual, Thread.State.WAITING);
         DIAGNOSTIC.dumpThreads(threads.toString(), HotSpotDiagnosticMXBean.ThreadDumpFormat.TEXT_PLAIN);

@@ -38,6 +38,7 @@ public class Native {
     static native void rethrow();
     static native void badRegion(int[] values);
     static native boolean churn(Object kept);
+    static native boolean hasCharacters();
     static native ByteBuffer buffer();
     static native void fromAnotherThread();
 
@@ -140,7 +141,7 @@ public class Native {
         System.out.println(Arrays.toString(squares(values)) + Arrays.toString(values));
         attempt(Native::rethrow);
         attempt(() -> badRegion(values));
-        System.out.println(churn(new Object()) + " " + buffer().get(2) + " " + buffer().capacity());
+        System.out.println(churn(new Object()) + " " + buffer().get(2) + " " + buffer().capacity() + " " + hasCharacters());
         fromAnotherThread();
     }
 }

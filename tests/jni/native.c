@@ -147,6 +147,11 @@ jobject Java_Native_locked(JNIEnv *env, jobject this, jobject kept) {
     return J(NewLocalRef, kept);
 }
 
+jboolean Java_Native_hasCharacters(JNIEnv *env, jclass class) {
+    jstring blank = J(AllocObject, J(FindClass, "java/lang/String"));
+    return J(GetStringChars, blank, NULL) || J(GetStringUTFChars, blank, NULL);
+}
+
 jlong Java_Native_lockedTotal(JNIEnv *env, jclass class) {
     return J(GetStaticLongField, class, J(GetStaticFieldID, class, "total", "J"));
 }

@@ -44,6 +44,17 @@ fn flags_with_a_meaning_act_as_on_hotspot() {
 }
 
 #[test]
+fn running_out_of_memory_dumps_the_heap_once() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("Fill.java"), FILL).unwrap();
+    let line = "-Xmx64m|-XX:+HeapDumpOnOutOfMemoryError|-XX:HeapDumpPath=full heap.hprof|Fill.java";
+    let [first, second] = [(); 2].map(|()| run(IJEN, folder.path(), line).1);
+    assert!(first.ends_with("Heap dump file created\ncaught\n"), "{first}");
+    assert!(second.contains("Unable to create full heap.hprof") && second.ends_with("caught\n"), "{second}");
+    assert!(fs::read(folder.path().join("full heap.hprof")).unwrap().starts_with(b"JAVA PROFILE 1.0.2\0"));
+}
+
+#[test]
 fn final_flags_have_hotspots_format() {
     let line = "-XX:+PrintFlagsFinal|-Xmx1g|-Xmx64m|-XX:MaxDirectMemorySize=2m|-XX:+DisableExplicitGC|-version";
     let [ours, theirs] = [IJEN.into(), JDK.tool("java")].map(|vm| run(vm, ".".as_ref(), line).1);

@@ -1,9 +1,11 @@
 //! HotSpot's flags as they are true of this VM, for the scripts and libraries that read them.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use ijen_runtime::limits::limits;
 use ijen_runtime::{Tiers, vm};
+use parking_lot::Mutex;
 
 use crate::jdk;
 
@@ -26,6 +28,19 @@ pub enum Origin {
     Default,
     Ergonomic,
     CommandLine,
+    Management,
+}
+
+/// Those that the program can change.
+pub const WRITABLE: [&str; 2] = ["HeapDumpOnOutOfMemoryError", "HeapDumpPath"];
+static CHANGED: Mutex<BTreeMap<String, FlagValue>> = Mutex::new(BTreeMap::new());
+
+pub fn change(name: String, value: FlagValue) {
+    CHANGED.lock().insert(name, value);
+}
+
+pub fn value(name: &str) -> Option<FlagValue> {
+    all().into_iter().find(|flag| flag.name == name).map(|flag| flag.value)
 }
 
 /// By name. A flag that has no effect here is listed only if it was given, or if readers count on it.
@@ -42,6 +57,8 @@ pub fn all() -> Vec<Flag> {
         ("UseCompressedOops", Boolean(true)),
         ("UseCompressedClassPointers", Boolean(true)),
         ("CompactStrings", Boolean(true)),
+        // The mode in which a monitor does not pin a virtual thread.
+        ("LockingMode", Integer(2)),
         ("TieredCompilation", Boolean(options.tiers != Tiers::Interpreter)),
         ("UseG1GC", Boolean(false)),
         ("UseParallelGC", Boolean(false)),
@@ -57,6 +74,7 @@ pub fn all() -> Vec<Flag> {
         ("DisableExplicitGC", Boolean(false)),
         ("ExitOnOutOfMemoryError", Boolean(false)),
         ("HeapDumpOnOutOfMemoryError", Boolean(false)),
+        ("HeapDumpPath", FlagValue::Text(String::new())),
         ("InitialRAMPercentage", Real(0.0)),
         ("MaxDirectMemorySize", Integer(0)),
         ("MaxJavaStackTraceDepth", Integer(1024)),
@@ -70,12 +88,15 @@ pub fn all() -> Vec<Flag> {
         ("TieredStopAtLevel", Integer(4)),
         ("UseContainerSupport", Boolean(true)),
     ];
+    let changed = CHANGED.lock();
     let origin = |name: &str| match name {
+        _ if changed.contains_key(name) => Origin::Management,
         _ if launch.flags.iter().any(|given| given.0 == name) => Origin::CommandLine,
         "MaxHeapSize" | "InitialHeapSize" | "MinHeapSize" => Origin::Ergonomic,
         _ => Origin::Default,
     };
-    let given = launch.flags.iter().rev().map(|(name, value)| (&**name, value.clone()));
+    let given = launch.flags.iter().rev().map(|(name, value)| (name, value));
+    let given = changed.iter().chain(given).map(|(name, value)| (&**name, value.clone()));
     let flag = |(name, value): (&str, _)| Flag { name: name.into(), value, origin: origin(name) };
     let mut flags: Vec<_> = facts.into_iter().chain(given).chain(defaults).map(flag).collect();
     flags.sort_by(|a, b| a.name.cmp(&b.name));
@@ -119,6 +140,7 @@ pub fn listing() -> String {
                 Origin::Default => "default",
                 Origin::Ergonomic => "ergonomic",
                 Origin::CommandLine => "command line",
+                Origin::Management => "management",
             };
             let _ = writeln!(text, "{kind:>9} {:<40} = {value:<30} {:>20} {{{origin}}}", flag.name, "{product}");
         }

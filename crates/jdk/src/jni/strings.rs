@@ -1,7 +1,7 @@
 //! Strings. Native code always gets a copy, and vouches for the size of every buffer that it passes.
 
 use ijen_classfile::mutf8;
-use ijen_runtime::{Env, Exception, Obj, Result, Text};
+use ijen_runtime::{Env, Exception, KnownField, Obj, Reference, Result, Text};
 
 use super::arrays::{checked_range, copy_out};
 use super::binding::CText;
@@ -26,12 +26,18 @@ pub fn utf8_length(env: &mut Env<'_>, string: Obj<'_>) -> i64 {
     (0..text.length()).map(|index| mutf8::encoded_length(text.unit(index)) as i64).sum()
 }
 
-pub fn units(env: &mut Env<'_>, string: Obj<'_>, is_copy: *mut u8) -> *mut u16 {
-    copy_out(&Text::of(string.raw(env)).to_utf16(), is_copy)
+/// A string that `AllocObject` has made has no characters, not even none.
+fn with_characters(env: &Env<'_>, string: Obj<'_>) -> Option<()> {
+    static VALUE: KnownField<Reference> = KnownField::new("java/lang/String", "value");
+    VALUE.get_raw(string.raw(env)).map(drop)
 }
 
-pub fn utf8(env: &mut Env<'_>, string: Obj<'_>, is_copy: *mut u8) -> *mut u8 {
-    copy_out(&objects::mutf8_of(env, string), is_copy)
+pub fn units(env: &mut Env<'_>, string: Obj<'_>, is_copy: *mut u8) -> Option<*mut u16> {
+    with_characters(env, string).map(|()| copy_out(&Text::of(string.raw(env)).to_utf16(), is_copy))
+}
+
+pub fn utf8(env: &mut Env<'_>, string: Obj<'_>, is_copy: *mut u8) -> Option<*mut u8> {
+    with_characters(env, string).map(|()| copy_out(&objects::mutf8_of(env, string), is_copy))
 }
 
 fn region(env: &mut Env<'_>, string: Obj<'_>, start: i32, count: i32) -> Result<Vec<u16>> {

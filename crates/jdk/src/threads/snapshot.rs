@@ -114,7 +114,10 @@ fn snapshot<'s>(env: &Env<'s>, world: &World, object: Obj<'s>) -> Option<Snapsho
     let (status, (all, entries), monitor) = match carrier.zip(threads::frames(world, raw)) {
         Some((thread, frames)) => {
             let mut all = Vec::new();
-            frames.for_each_activation(|activation| ControlFlow::<()>::Continue(all.push(activation)));
+            frames.for_each_activation(|activation| {
+                all.push(activation);
+                ControlFlow::<()>::Continue(())
+            });
             let entries = lock_entries(env, thread).filter(|entry| entry.1 == Some(raw)).map(|entry| handle(entry.0));
             let status = thread.object(env).map_or(0, threads::status);
             (status, (all, entries.collect()), world.awaited_monitor(env, thread).map(handle))
@@ -176,6 +179,10 @@ fn create<'s>(env: &mut Env<'s>, thread: Obj<'s>) -> Result<Option<Obj<'s>>> {
         ("blockerObject", snapshot.awaited.filter(|_| is_virtual || snapshot.partner.is_none())),
     ];
     references.into_iter().for_each(|(name, value)| KnownField::<Reference>::new(NAME, name).set(env, result, value));
+    // Later updates of JDK 25 have this field.
+    if result.class(env).instance_field_offset(b"parkBlockerOwner").is_some() && snapshot.is_parked {
+        KnownField::<Reference>::new(NAME, "parkBlockerOwner").set(env, result, snapshot.owner);
+    }
     let blocker = if snapshot.is_parked { 0 } else { 2 - i32::from(snapshot.status == ThreadStatus::Blocked as i32) };
     KnownField::<i32>::new(NAME, "threadStatus").set(env, result, snapshot.status);
     KnownField::<i32>::new(NAME, "blockerTypeOrdinal").set(env, result, blocker);

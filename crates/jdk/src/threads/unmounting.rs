@@ -7,7 +7,6 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use ijen_runtime::execution::continuation::{FrozenStack, Pause};
-use ijen_runtime::threads::Ticket;
 use ijen_runtime::{Env, KnownClass, KnownField, Obj, Raw, Reference, Result, ThreadStatus};
 
 use super::continuations;
@@ -123,7 +122,7 @@ pub fn reenter<'s>(env: &Env<'s>, frozen: FrozenStack<'s>) -> bool {
     let was_notified = !env.leave_queue(monitor.raw(env), ticket);
     let ticket = env.acquire_unmounted(monitor.raw(env));
     let pause = if pause == Pause::Wait { Pause::Reenter { was_notified } } else { pause };
-    frozen.set_pause(env, pause, ticket.unwrap_or(Ticket::default()));
+    frozen.set_pause(env, pause, ticket.unwrap_or_default());
     ticket.and_then(|_| env.current_thread()).inspect(|thread| state(thread.raw(env)).store(BLOCKING, SeqCst)).is_none()
 }
 

@@ -113,7 +113,9 @@ fn named(env: &mut Env<'_>, name: &str) -> Result<&'static Command> {
 }
 
 fn help(env: &mut Env<'_>, words: &[&str]) -> Result<String> {
-    let Some(name) = words.first() else { return Ok(COMMANDS.iter().flat_map(|it| [it.name, "\n"]).collect()) };
+    let Some(name) = words.iter().find(|word| !word.starts_with('-')) else {
+        return Ok(COMMANDS.iter().flat_map(|it| [it.name, "\n\t", it.description, "\n"]).collect());
+    };
     let Command { description, impact, options, .. } = named(env, name)?;
     let options: String = options.iter().flat_map(|&(name, effect)| ["\t", name, " : ", effect, "\n"]).collect();
     Ok(format!("{name}\n{description}\n\nImpact: {impact}\n{options}"))
@@ -124,12 +126,16 @@ fn histogram(env: &mut Env<'_>, options: &[&str]) -> Result<String> {
         env.collect_garbage();
     }
     let mut rows: Vec<_> = env.stop_the_world(|env, world| {
-        let mut totals: HashMap<&Class, (usize, usize)> = HashMap::new();
+        let mut totals: HashMap<u32, (&Class, usize, usize)> = HashMap::new();
         world.for_each_object(env, |object| {
-            let (bytes, count) = totals.entry(object.class()).or_default();
+            let class = object.class();
+            let (_, bytes, count) = totals.entry(class.record_address()).or_insert((class, 0, 0));
             (*bytes, *count) = (*bytes + object.size(), *count + 1);
         });
-        totals.into_iter().map(|(class, total)| (total, mutf8::to_str(&class.external_name()).into_owned())).collect()
+        totals
+            .into_values()
+            .map(|(class, bytes, count)| ((bytes, count), mutf8::to_str(&class.external_name()).into_owned()))
+            .collect()
     });
     rows.sort_unstable_by(|a, b| b.cmp(a));
     let mut text = format!(" num     #instances         #bytes  class name\n{:-<46}\n", "");

@@ -4,26 +4,24 @@ mod commands;
 pub mod heap_dump;
 mod memory;
 mod notifications;
+mod options;
 mod threads;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
-use ijen_classfile::{Kind, MemberKey};
 use ijen_runtime::classes::{LOGS_LOADING, class_counts};
-use ijen_runtime::known_classes::STRING;
-use ijen_runtime::{Env, KnownClass, KnownMethod, NativeFunction, Obj, Result, Value, vm};
+use ijen_runtime::{Env, KnownClass, KnownMethod, NativeFunction, Result, vm};
 
-use super::binding::nothing;
 use super::system;
 use crate::threads::CENSUS;
-use crate::{boot, boxing, jdk, objects};
+use crate::{boot, jdk};
 pub use notifications::after_collection;
 
 const MANAGEMENT: &str = "sun/management/VMManagementImpl";
 
 pub fn find(class: &[u8], name: &[u8]) -> Option<NativeFunction> {
-    [general::find, memory::find, notifications::find, commands::find, threads::find]
+    [general::find, memory::find, notifications::find, commands::find, options::find, threads::find]
         .into_iter()
         .find_map(|find| find(class, name))
 }
@@ -54,12 +52,6 @@ mod general {
         b"sun/management/ClassLoadingImpl" => {
             b"setVerboseClass" => |is_on: bool| LOGS_LOADING.store(is_on, Relaxed),
         }
-        b"com/sun/management/internal/Flag" => {
-            b"initialize" => nothing,
-            b"getInternalFlagCount" => || flags().len() as i32,
-            b"getAllFlagNames" => flag_names,
-            b"getFlags" => get_flags,
-        }
     }
 }
 
@@ -84,47 +76,4 @@ fn declare_support(env: &mut Env<'_>) -> Result<()> {
         boot::set_static(env, class, name, "Z", true.into());
     }
     Ok(())
-}
-
-/// The flags of HotSpot that libraries read to size things, as they are true of this VM.
-fn flags() -> [(&'static str, Kind, Value<'static>); 6] {
-    [
-        ("UseCompressedOops", Kind::Boolean, true.into()),
-        ("UseCompressedClassPointers", Kind::Boolean, true.into()),
-        ("CompactStrings", Kind::Boolean, true.into()),
-        // The mode in which a monitor does not pin a virtual thread.
-        ("LockingMode", Kind::Long, Value::Long(2)),
-        ("ObjectAlignmentInBytes", Kind::Long, Value::Long(ijen_abi::object::ALIGNMENT as i64)),
-        ("MaxHeapSize", Kind::Long, Value::Long(vm().heap.usage().max as i64)),
-    ]
-}
-
-fn flag_names<'s>(env: &mut Env<'s>) -> Result<Obj<'s>> {
-    objects::array(env, &STRING, flags(), |env, (name, ..)| env.new_string(name))
-}
-
-/// Fills `result` with the flags that are named, or with all, and returns how many there are.
-fn get_flags(env: &mut Env<'_>, names: Option<Obj<'_>>, result: Obj<'_>, room: i32) -> Result<i32> {
-    static NEW: KnownMethod = KnownMethod::new(
-        "com/sun/management/internal/Flag",
-        "<init>",
-        "(Ljava/lang/String;Ljava/lang/Object;ZZLcom/sun/management/VMOption$Origin;)V",
-    );
-    let origins = KnownClass::new("com/sun/management/VMOption$Origin").initialize(env)?;
-    let default = origins.resolve_field(env, None, &MemberKey::new(b"DEFAULT", &origins.descriptor()))?;
-    // SAFETY: the field is static, so the mirror holds it.
-    let origin = unsafe { boxing::read(env, origins.raw_mirror(env), default.offset() as usize, Kind::Reference) };
-    let text = |names: Obj<'_>, index| names.element(env, index).map(|name| objects::text_of(env, name));
-    let names: Option<Vec<_>> =
-        names.map(|names| (0..names.raw(env).length()).filter_map(|it| text(names, it)).collect());
-    let wanted =
-        flags().into_iter().filter(|flag| names.as_ref().is_none_or(|names| names.iter().any(|it| it == flag.0)));
-    let mut count = 0;
-    for (name, kind, value) in wanted.take(room as usize) {
-        let (name, value) = (env.new_string(name)?, boxing::boxed(env, kind, value)?);
-        let flag = NEW.construct(env, &[name.into(), value.into(), false.into(), true.into(), origin])?;
-        result.set_element(env, count, Some(flag));
-        count += 1;
-    }
-    Ok(count as i32)
 }
