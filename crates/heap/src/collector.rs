@@ -124,6 +124,7 @@ impl Heap {
                 Phase::Marking(marking) => {
                     background_crew.is_eager = self.stress != 0 && self.collections().is_multiple_of(5);
                     if marking.advance(background_crew, usize::MAX, &self.turns.is_pause_waiting) {
+                        marking.forget_reached_referents();
                         return Errand::Pause;
                     }
                 }

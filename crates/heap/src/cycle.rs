@@ -7,6 +7,7 @@
 //! The background leaves young objects alone. When it has nothing left, a pause marks from the roots and the remembered
 //! objects, through young and old alike. If that finds too much, the program goes on and it is tried again.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -23,7 +24,7 @@ use crate::object::Object;
 use crate::old::Intake;
 use crate::pool::Poisoner;
 use crate::spaces::Spaces;
-use crate::tables::{Cards, REGION, Tables, space};
+use crate::tables::{CARD, Cards, REGION, Tables, space};
 
 /// How many old objects a worker may scan in the first attempt at a last pause. It doubles with each.
 const FIRST_BUDGET: usize = 200_000;
@@ -36,9 +37,9 @@ const SPARSE: usize = REGION / 4 * 3;
 pub struct Marking {
     tables: Tables,
     marks: Marks,
-    /// What has been stored into since it may have been scanned.
+    /// What has been stored into since it may have been scanned. A long array has a bit for each card.
     objects: Vec<Object>,
-    cards: Vec<(Cards, usize)>,
+    cards: BTreeMap<Object, Vec<u64>>,
     budget: usize,
     /// Of the leading thread.
     time: Duration,
@@ -49,6 +50,8 @@ pub struct Marking {
 pub struct Effort {
     pub time: Duration,
     pub objects: usize,
+    /// Into regions: since the marking before, and during this one.
+    pub promoted: usize,
     pub promoted_meanwhile: usize,
 }
 
@@ -62,7 +65,7 @@ impl Marking {
             roots.visit_strong(true, &mut |slot| marker.reach_root(*slot));
         });
         let budget = if spaces.pool.is_stressed { EAGER_BUDGET } else { FIRST_BUDGET };
-        let (objects, cards, promoted_before) = (Vec::new(), Vec::new(), spaces.old.intake.promoted);
+        let (objects, cards, promoted_before) = (Vec::new(), BTreeMap::new(), spaces.old.intake.promoted);
         Self { tables, marks, objects, cards, budget, time: Duration::ZERO, promoted_before }
     }
 
@@ -70,40 +73,34 @@ impl Marking {
     pub fn note_stores(&mut self, spaces: &Spaces) {
         self.objects.extend(&spaces.remembered);
         for cards in spaces.large.dirty_arrays().filter(|cards| self.tables.is_marked(cards.0.reference())) {
-            cards.for_each_dirty::<false>(0..usize::MAX, |offset| self.cards.push((cards, offset)));
+            let bits = self.cards.entry(cards.0).or_default();
+            bits.resize(cards.0.elements().end.div_ceil(CARD * 64), 0);
+            cards
+                .for_each_dirty::<false>(0..usize::MAX, |offset| bits[offset / CARD / 64] |= 1 << (offset / CARD % 64));
         }
     }
 
     /// Marks old objects until there are none left, and returns true, or until the stint is over.
     pub fn advance(&mut self, crew: &Crew, budget: usize, stop: &AtomicBool) -> bool {
-        let is_done = self.trace(crew, Stint { traces_young: false, budget, stop }, |_| ());
-        if is_done {
-            // So that the last pause need not look at these.
-            let tables = self.tables;
-            let is_unsettled = |referent: ObjRef| !referent.is_null() && !tables.is_marked(referent);
-            self.marks.discovered.retain(|reference| is_unsettled(reference.referent().load()));
-        }
-        is_done
+        self.trace(crew, Stint { traces_young: false, budget, stop }, |_| ())
+    }
+
+    /// So that the last pause need not look at references whose referents have been marked since.
+    pub fn forget_reached_referents(&mut self) {
+        let tables = self.tables;
+        self.marks.discovered.retain(|entry| entry.old_referent.is_null() || !tables.is_marked(entry.old_referent));
     }
 
     fn trace(&mut self, crew: &Crew, stint: Stint<'_>, seed: impl FnOnce(&mut Marker<'_, false>)) -> bool {
-        const LOOKAHEAD: usize = 8;
         let (Self { tables, marks, objects, cards, .. }, before) = (&mut *self, processor_time());
-        let is_done = marks.trace(*tables, crew, stint, |marker| {
+        let mut is_done = marks.trace(*tables, crew, stint, |marker| {
             seed(marker);
-            while !marker.must_stop()
-                && let Some(object) = objects.pop()
-            {
-                objects.iter().nth_back(LOOKAHEAD).inspect(|later| prefetch(later.address()));
-                marker.rescan(object, None);
-            }
-            while !marker.must_stop()
-                && let Some((array, offset)) = cards.pop()
-            {
-                cards.iter().nth_back(LOOKAHEAD).inspect(|(later, offset)| prefetch(later.0.address() + offset));
-                marker.rescan(array.0, Some(array.elements_on(offset)));
-            }
+            rescan_objects(marker, objects);
         });
+        // Cards come last, as each is much work and is likely to be stored into again.
+        if is_done && !cards.is_empty() {
+            is_done = marks.trace(*tables, crew, stint, |marker| rescan_cards(marker, cards));
+        }
         self.time += processor_time() - before;
         is_done && self.objects.is_empty() && self.cards.is_empty()
     }
@@ -123,7 +120,7 @@ impl Marking {
         // Young objects are about to move. Whatever leads to them is a root or is remembered, and so is seen again.
         self.marks.grey.stack.retain(|&object| !tables.is_young(object));
         self.marks.grey.chores.retain(|(array, _)| !tables.is_young(array.reference()));
-        self.marks.discovered.retain(|reference| !tables.is_young(reference.reference()));
+        self.marks.discovered.retain(|entry| !tables.is_young(entry.reference().reference()));
         spaces.young.iter().for_each(|&region| tables.unmark(region..region + REGION));
         spaces.large.young_objects().for_each(|object| tables.unmark(object.address()..object.address() + PAGE));
         false
@@ -154,8 +151,35 @@ impl Marking {
         let regions = old.regions.iter().map(|&start| SparseRegion { start, live: live.of(start) });
         let regions = regions.filter(|region| is_staying(region) && region.live <= DENSE).collect();
         let intake = take(&mut old.intake);
-        let effort = Effort { time: self.time, objects, promoted_meanwhile: intake.promoted - self.promoted_before };
+        let (promoted, promoted_meanwhile) = (intake.promoted, intake.promoted - self.promoted_before);
+        let effort = Effort { time: self.time, objects, promoted, promoted_meanwhile };
         (pending, effort, Census { regions, intake })
+    }
+}
+
+fn rescan_objects(marker: &mut Marker<'_, false>, objects: &mut Vec<Object>) {
+    const LOOKAHEAD: usize = 8;
+    while !marker.must_stop()
+        && let Some(object) = objects.pop()
+    {
+        objects.iter().nth_back(LOOKAHEAD).inspect(|later| prefetch(later.address()));
+        marker.rescan(object, None);
+    }
+}
+
+fn rescan_cards(marker: &mut Marker<'_, false>, cards: &mut BTreeMap<Object, Vec<u64>>) {
+    while !marker.must_stop()
+        && let Some(mut entry) = cards.last_entry()
+    {
+        let Some(mut bits) = entry.get_mut().pop() else {
+            entry.remove();
+            continue;
+        };
+        while bits != 0 {
+            let (array, card) = (*entry.key(), entry.get().len() * 64 + bits.trailing_zeros() as usize);
+            marker.rescan(array, Some(Cards(array).elements_on(card * CARD)));
+            bits &= bits - 1;
+        }
     }
 }
 

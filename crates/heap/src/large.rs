@@ -43,6 +43,8 @@ pub struct LargeSpace {
     /// The old arrays that are remembered card by card.
     carded: Vec<Run>,
     pub young_bytes: usize,
+    /// What has become old since the start.
+    pub promoted_bytes: usize,
     /// Allocated since the last collection.
     pub new_bytes: usize,
 }
@@ -138,6 +140,7 @@ impl LargeSpace {
         if run.object.is_carded(run.object.shape()) {
             self.carded.push(run);
         }
+        self.promoted_bytes += run.bytes;
         self.old.push(run);
     }
 }

@@ -290,7 +290,9 @@ impl<'a, const IS_FULL: bool> Marker<'a, IS_FULL> {
 
     fn discover(&mut self, reference: Object, kind: ShapeKind) -> bool {
         let referent = reference.referent().load();
-        let is_discovered = !self.has_reached(referent) && self.marks.discovered.discover(reference, kind);
+        let old_referent = if IS_FULL || self.tables.is_young(referent) { ObjRef::NULL } else { referent };
+        let is_discovered =
+            !self.has_reached(referent) && self.marks.discovered.discover(reference, kind, old_referent);
         if is_discovered && !IS_FULL {
             self.note(reference, REFERENT as usize, referent);
         }

@@ -26,7 +26,7 @@ const MEMORY: f64 = 60.0;
 const SHORT_RUN: f64 = 2.0;
 const LEAST_TOLERANCE: f64 = 0.25;
 /// Beyond the allowance, the nursery is kept to a size whose pauses should be no longer than this.
-const PAUSE_GOAL: f64 = 0.025;
+const PAUSE_GOAL: f64 = 0.04;
 /// The pause after each growth waits for new pages, so growth comes in steps.
 const LEAST_GROWTH: f64 = 1.2;
 /// How much of the past the recent measures keep at each collection.

@@ -115,7 +115,7 @@ impl Slot {
 }
 
 /// The address of an object. Only `shared_header` is for a header that other threads may be changing.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Object(usize);
 
 impl Object {

@@ -3,6 +3,7 @@
 //! The old space is given room in proportion to what was live when it was last marked. While it is small, a full
 //! collection is over quickly and leaves it smallest. Beyond that it is marked in the background.
 
+use std::mem::replace;
 use std::time::{Duration, Instant};
 
 use crate::Config;
@@ -43,6 +44,9 @@ pub struct Policy {
     kept_young: usize,
     promoted: usize,
     large_demand: usize,
+    /// The part of the old space's growth that was large objects, and their total by then.
+    large_share: f64,
+    large_promoted: usize,
     /// Whether most of what was kept young survived again, so that copying it twice was wasted.
     is_ageing_futile: bool,
     last_collection: Instant,
@@ -66,6 +70,8 @@ impl Policy {
             kept_young: 0,
             promoted: 0,
             large_demand: 0,
+            large_share: 0.0,
+            large_promoted: 0,
             is_ageing_futile: false,
             last_collection: now,
             last_old: now,
@@ -151,13 +157,15 @@ impl Policy {
         let growth = self.after_old(spaces, pause).clamp(0.5, 1.5);
         (self.last_collection, self.kept_young, self.is_marking_requested) = (self.last_old, 0, false);
         self.live_objects = self.live / TYPICAL_OBJECT;
+        (self.large_share, self.large_promoted) = (0.0, spaces.large.promoted_bytes);
         self.limit_old((self.live as f64 * growth) as usize + self.most_promoted(), self.most_promoted());
         self.schedule_marking(spaces, pause);
     }
 
     pub fn after_marking(&mut self, spaces: &Spaces, effort: &Effort) {
         let growth = self.after_old(spaces, effort.time.mul_f64(BACKGROUND_WEIGHT)).clamp(0.25, 1.0);
-        self.live_objects = effort.objects;
+        let large = spaces.large.promoted_bytes - replace(&mut self.large_promoted, spaces.large.promoted_bytes);
+        (self.live_objects, self.large_share) = (effort.objects, large as f64 / (large + effort.promoted + 1) as f64);
         self.limit_old((self.live as f64 * growth) as usize + self.most_promoted(), effort.promoted_meanwhile);
     }
 
@@ -217,12 +225,9 @@ impl Policy {
 
     /// How much free memory the regions and the large objects will need again by then.
     pub fn reserves(&self, spaces: &Spaces) -> (usize, usize) {
-        let nursery = self.nursery.bytes();
-        (
-            nursery
-                + (nursery / 2).max(spaces.pool.kept_for_copies * REGION)
-                + self.old_room(spaces).saturating_sub(spaces.old.unoccupied()),
-            nursery / 2 + self.large_demand,
-        )
+        let (nursery, room) = (self.nursery.bytes(), self.old_room(spaces));
+        let (large, copies) = ((room as f64 * self.large_share) as usize, spaces.pool.kept_for_copies * REGION);
+        let regions = nursery + copies.max(nursery / 2) + room.saturating_sub(large + spaces.old.unoccupied());
+        (regions, nursery / 2 + self.large_demand + large)
     }
 }

@@ -5,16 +5,33 @@ use std::mem::take;
 use ijen_abi::ObjRef;
 use ijen_abi::records::ShapeKind;
 
+use crate::memory::prefetch;
 use crate::object::Object;
+
+const LOOKAHEAD: usize = 12;
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    reference: ObjRef,
+    /// As it was when the reference was found, if it was old then, and otherwise null.
+    pub old_referent: ObjRef,
+}
+
+impl Entry {
+    pub fn reference(self) -> Object {
+        // SAFETY: it was made from an object, and is dropped before that moves.
+        unsafe { Object::at(self.reference) }
+    }
+}
 
 /// The live references whose referents have not been traced. Background marking may list one twice.
 #[derive(Default)]
 pub struct Discovered {
     pub clears_soft: bool,
     /// With the soft ones that are to be cleared.
-    weak: Vec<Object>,
-    finals: Vec<Object>,
-    phantom: Vec<Object>,
+    weak: Vec<Entry>,
+    finals: Vec<Entry>,
+    phantom: Vec<Entry>,
 }
 
 impl Discovered {
@@ -22,9 +39,9 @@ impl Discovered {
         Self { clears_soft, ..Self::default() }
     }
 
-    pub fn retain(&mut self, is_kept: impl Fn(Object) -> bool) {
+    pub fn retain(&mut self, is_kept: impl Fn(Entry) -> bool) {
         for list in [&mut self.weak, &mut self.finals, &mut self.phantom] {
-            list.retain(|&reference| is_kept(reference));
+            list.retain(|&entry| is_kept(entry));
         }
     }
 
@@ -35,7 +52,7 @@ impl Discovered {
     }
 
     /// Sets a reference aside, or returns false if its referent is to be traced like any other field.
-    pub fn discover(&mut self, reference: Object, kind: ShapeKind) -> bool {
+    pub fn discover(&mut self, reference: Object, kind: ShapeKind, old_referent: ObjRef) -> bool {
         let list = match kind {
             ShapeKind::SoftReference if self.clears_soft => &mut self.weak,
             ShapeKind::WeakReference => &mut self.weak,
@@ -43,7 +60,7 @@ impl Discovered {
             ShapeKind::PhantomReference => &mut self.phantom,
             _ => return false,
         };
-        list.push(reference);
+        list.push(Entry { reference: reference.reference(), old_referent });
         true
     }
 }
@@ -70,21 +87,24 @@ pub fn process(tracer: &mut impl Tracer) -> Vec<ObjRef> {
             break;
         }
         // All are judged before any is revived: finalizable objects that reach each other are finalized together.
-        for reference in &finals {
+        for reference in finals.iter().map(|entry| entry.reference()) {
             if !tracer.has_reached(reference.referent().get()) && reference.next_reference().get().is_null() {
                 reference.next_reference().set(reference.reference());
                 pending.push(reference.reference());
             }
         }
-        finals.into_iter().for_each(|reference| tracer.keep_referent(reference));
+        finals.into_iter().for_each(|entry| tracer.keep_referent(entry.reference()));
     }
     let phantom = take(&mut tracer.discovered().phantom);
     clear_unreached(tracer, phantom, &mut pending);
     pending
 }
 
-fn clear_unreached(tracer: &mut impl Tracer, references: Vec<Object>, pending: &mut Vec<ObjRef>) {
-    for reference in references {
+fn clear_unreached(tracer: &mut impl Tracer, entries: Vec<Entry>, pending: &mut Vec<ObjRef>) {
+    for (index, reference) in entries.iter().map(|entry| entry.reference()).enumerate() {
+        if let Some(later) = entries.get(index + LOOKAHEAD) {
+            prefetch(later.reference.address());
+        }
         if tracer.has_reached(reference.referent().get()) {
             tracer.keep_referent(reference);
         } else {

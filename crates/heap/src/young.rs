@@ -447,7 +447,7 @@ impl<'a, 's> Copier<'a, 's> {
         }
         let is_discovered = shape.kind as u8 >= ShapeKind::SoftReference as u8
             && self.tables.space(original.referent().get()) >= space::LEAVING
-            && self.discovered.discover(copy, shape.kind);
+            && self.discovered.discover(copy, shape.kind, ObjRef::NULL);
         original.for_each_reference(shape, |offset| {
             if !(is_discovered && offset == REFERENT as usize) {
                 self.push(original, copy, offset, old_holder);

@@ -47,7 +47,7 @@ impl Roots for VmRoots<'_> {
         let vm = vm();
         vm.globals.visit(includes_old, visit);
         vm.image_roots.iter().filter(|_| includes_old).for_each(|&root| visit(&mut { root }));
-        vm.pending_references.visit(visit);
+        vm.pending_references.visit(includes_old, visit);
         vm.executor.visit_code_constants(self.0, includes_old, visit);
     }
 
@@ -96,7 +96,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     vm.weak_globals.prune_young();
     // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
     let outcome = unsafe { vm.heap.collect(kind, needed_bytes, &mut VmRoots(world)) };
-    vm.pending_references.add(env, &outcome.pending_references);
+    vm.pending_references.add(outcome.pending_references);
     if outcome.pause.has_changed_old() {
         vm.strings.forget_dead(env);
         crate::classes::unload_dead(env, world);
