@@ -1,8 +1,8 @@
 //! The address space. It is the same in every process, so code and images can name it without relocation.
 //!
 //! ```text
-//! 0        1 MiB   96 MiB       192 MiB  256 MiB  512 MiB      2 GiB            32 GiB
-//! | null   |  ...  | countdowns | cards  | code   | metadata   | heap           |
+//! 0        1 MiB   96 MiB       256 MiB  512 MiB      1.75 GiB  2 GiB            32 GiB
+//! | null   |  ...  | countdowns | code   | metadata   | cards   | heap           |
 //! ```
 //!
 //! All but the heap lie below 2 GiB, so their addresses fit a 32-bit immediate or displacement.
@@ -20,16 +20,16 @@ pub const fn countdown_address(method: usize) -> usize {
     COUNTDOWNS.start + 4 * (method >> METHOD_SHIFT) - 4 * (METADATA.start >> METHOD_SHIFT)
 }
 
-/// One byte for each `1 << CARD_SHIFT` bytes of address space, at `CARDS.start + (address >> CARD_SHIFT)`.
-pub const CARDS: Range<usize> = 0x0C00_0000..0x1000_0000;
-pub const CARD_SHIFT: u32 = 9;
-/// What the write barrier stores in a card. A clean card is zero.
-pub const CARD_DIRTY: u8 = 1;
-
 pub const CODE: Range<usize> = 0x1000_0000..0x2000_0000;
 
 /// Class records, methods, link slots and profiles.
-pub const METADATA: Range<usize> = 0x2000_0000..0x7F00_0000;
+pub const METADATA: Range<usize> = 0x2000_0000..0x7000_0000;
+
+/// One byte for each `1 << CARD_SHIFT` bytes of address space, at `CARDS.start + (address >> CARD_SHIFT)`.
+pub const CARDS: Range<usize> = 0x7000_0000..0x8000_0000;
+pub const CARD_SHIFT: u32 = 7;
+/// What the write barrier stores in a card. A clean card is zero.
+pub const CARD_DIRTY: u8 = 1;
 
 /// What code has in place of a class that is not loaded. With this top byte, no lower bytes make it a class.
 pub const NO_CLASS: u32 = 0x7FFF_FF00;

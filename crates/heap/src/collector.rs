@@ -124,7 +124,6 @@ impl Heap {
                 Phase::Marking(marking) => {
                     background_crew.is_eager = self.stress != 0 && self.collections().is_multiple_of(5);
                     if marking.advance(background_crew, usize::MAX, &self.turns.is_pause_waiting) {
-                        marking.forget_reached_referents();
                         return Errand::Pause;
                     }
                 }
@@ -265,7 +264,7 @@ impl<R: Roots> Stopped<'_, R> {
         let (mut pending, effort, census) = marking.end(spaces, crew, roots);
         roots.pending.append(&mut pending);
         policy.after_marking(spaces, &effort);
-        **phase = Phase::Sweeping(census.divide(spaces, policy.old_room(spaces)));
+        **phase = Phase::Sweeping(census.divide(spaces, policy.old_room(spaces) + effort.promoted_meanwhile));
         policy.schedule_marking(spaces, effort.time);
         Pause::Marked
     }

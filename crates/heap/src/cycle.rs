@@ -82,13 +82,12 @@ impl Marking {
 
     /// Marks old objects until there are none left, and returns true, or until the stint is over.
     pub fn advance(&mut self, crew: &Crew, budget: usize, stop: &AtomicBool) -> bool {
-        self.trace(crew, Stint { traces_young: false, budget, stop }, |_| ())
-    }
-
-    /// So that the last pause need not look at references whose referents have been marked since.
-    pub fn forget_reached_referents(&mut self) {
-        let tables = self.tables;
-        self.marks.discovered.retain(|entry| entry.old_referent.is_null() || !tables.is_marked(entry.old_referent));
+        let (tables, is_done) = (self.tables, self.trace(crew, Stint { traces_young: false, budget, stop }, |_| ()));
+        if is_done {
+            // This is quicker than settling them, which reads each reference.
+            self.marks.discovered.retain(|entry| entry.old_referent.is_null() || !tables.is_marked(entry.old_referent));
+        }
+        is_done
     }
 
     fn trace(&mut self, crew: &Crew, stint: Stint<'_>, seed: impl FnOnce(&mut Marker<'_, false>)) -> bool {

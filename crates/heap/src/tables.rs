@@ -13,6 +13,8 @@ use crate::object::Object;
 pub const REGION_SHIFT: u32 = 18;
 pub const REGION: usize = 1 << REGION_SHIFT;
 pub const CARD: usize = 1 << CARD_SHIFT;
+/// The stretch of heap that one word of cards covers.
+const CARD_GROUP: usize = CARD * size_of::<u64>();
 /// The stretch of heap that one word of mark bits covers.
 pub const MARK_SPAN: usize = u64::BITS as usize * ALIGNMENT;
 
@@ -232,16 +234,16 @@ impl Cards {
     /// thread uses its cards.
     #[inline(always)]
     pub fn for_each_dirty<const CLEANS: bool>(self, offsets: Range<usize>, mut visit: impl FnMut(usize)) {
-        for page in (offsets.start..offsets.end.min(self.0.elements().end)).step_by(PAGE) {
-            let group = card_address(self.0.address() + page) as *mut u64;
-            // SAFETY: the eight cards of a page are one aligned word.
+        for start in (offsets.start..offsets.end.min(self.0.elements().end)).step_by(CARD_GROUP) {
+            let group = card_address(self.0.address() + start) as *mut u64;
+            // SAFETY: the cards of a page are whole, aligned words.
             let mut cards = u64::from_le(unsafe { *group });
             if CLEANS && cards != 0 {
                 // SAFETY: as above.
                 unsafe { *group = 0 };
             }
             while cards != 0 {
-                visit(page + cards.trailing_zeros() as usize / 8 * CARD);
+                visit(start + cards.trailing_zeros() as usize / 8 * CARD);
                 cards &= cards - 1;
             }
         }
@@ -249,8 +251,9 @@ impl Cards {
 
     /// Looks at the cards of `bytes` of pages, and not at the array.
     pub fn is_any_dirty(self, bytes: usize) -> bool {
-        // SAFETY: every address in the heap has a card, a page's are one aligned word, and the program is stopped.
-        let groups = unsafe { std::slice::from_raw_parts(card_address(self.0.address()) as *const u64, bytes / PAGE) };
+        // SAFETY: every address in the heap has a card, a page's are whole, aligned words, and the program is stopped.
+        let groups =
+            unsafe { std::slice::from_raw_parts(card_address(self.0.address()) as *const u64, bytes / CARD_GROUP) };
         groups.chunks(64).any(|groups| groups.iter().fold(0, |all, group| all | group) != 0)
     }
 

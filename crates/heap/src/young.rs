@@ -25,12 +25,12 @@ use crate::Roots;
 use crate::crew::Crew;
 use crate::evacuation::{Batch, Referrers};
 use crate::holes::Filler;
-use crate::memory::{Block, PAGE, prefetch};
+use crate::memory::{Block, CACHE_LINE, PAGE, prefetch};
 use crate::object::{self, OLD, Object, SLOT, Slot, for_each_field, for_each_field_backwards, for_each_in, shape_of};
 use crate::references::{self, Discovered, Tracer};
 use crate::sharing::{Exchange, Worker};
 use crate::spaces::{NO_EDEN, Spaces};
-use crate::tables::{Cards, REGION, Tables, region_of, space};
+use crate::tables::{CARD, Cards, REGION, Tables, region_of, space};
 
 /// Objects are copied in steps of this many bytes where there is room, so a copy may write past its end by less than one step.
 const STEP: usize = 32;
@@ -47,7 +47,7 @@ const NEAR: u32 = 128;
 const COPIES_AHEAD: usize = 512;
 /// The units of chores: a number of remembered objects or recorded slots, and the bytes of an array whose cards are looked at.
 const REMEMBERED_UNIT: usize = 256;
-const CARDS_UNIT: usize = 8 * PAGE;
+const CARDS_UNIT: usize = 32 * PAGE;
 
 pub struct Tenuring {
     /// Survivors that do not fit in this many regions are promoted early.
@@ -247,11 +247,24 @@ impl<'a, 's> Copier<'a, 's> {
         match chore {
             Chore::Remembered => self.trace_remembered(unit_of(&self.common.remembered, unit)),
             Chore::Recorded { list } => self.trace_recorded(unit_of(&self.common.batch.slots[list], unit)),
-            Chore::Cards(cards) => cards.for_each_dirty::<true>(unit * CARDS_UNIT..(unit + 1) * CARDS_UNIT, |offset| {
-                self.trace_elements(cards.0, cards.elements_on(offset), cards.0.reference());
-            }),
+            Chore::Cards(cards) => self.trace_cards(cards, unit * CARDS_UNIT..(unit + 1) * CARDS_UNIT),
             Chore::Elements { array, old_holder } => self.trace_elements(array, array.elements_on(unit), old_holder),
         }
+    }
+
+    fn trace_cards(&mut self, cards: Cards, offsets: Range<usize>) {
+        // Each card waits for the next few to be found, while its elements are prefetched.
+        let (mut waiting, mut found) = ([0; LOOKAHEAD], 0);
+        let mut trace = |offset| self.trace_elements(cards.0, cards.elements_on(offset), cards.0.reference());
+        cards.for_each_dirty::<true>(offsets, |offset| {
+            (offset..offset + CARD).step_by(CACHE_LINE).for_each(|line| prefetch(cards.0.address() + line));
+            let earlier = replace(&mut waiting[found % LOOKAHEAD], offset);
+            if found >= LOOKAHEAD {
+                trace(earlier);
+            }
+            found += 1;
+        });
+        (found.saturating_sub(LOOKAHEAD)..found).for_each(|index| trace(waiting[index % LOOKAHEAD]));
     }
 
     #[inline(always)]
