@@ -22,6 +22,7 @@ Each command installs JDK 25 if there is none.
     example            build Ijen and run examples/Hello.java
     test [ARGUMENTS]   run all tests; the arguments go to cargo test
     bless [PROGRAM]    record HotSpot's results for the programs in tests/corpus
+    releases [FILTER]  run the corpus on each older JDK, beside its HotSpot; installs those that are missing
     bench [NAME...]    measure the programs in bench, on Ijen and on HotSpot
     bench server [SECONDS]
                        measure Tomcat under load with much live data, on Ijen and on G1
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
         Some("bless") => {
             |jdk, filter| run(cargo(jdk, "test").args(["--test", "corpus", "--"]).args(filter).env("IJEN_BLESS", "1"))
         }
+        Some("releases") => releases,
         Some("bench") => bench::compare,
         Some("scaling") => scaling,
         Some("programs") => generate::programs,
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    match setup::jdk().and_then(|jdk| task(&jdk, &arguments.collect::<Vec<_>>())) {
+    match setup::jdk(ijen_locate::RELEASE).and_then(|jdk| task(&jdk, &arguments.collect::<Vec<_>>())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -71,6 +73,14 @@ fn main() -> ExitCode {
 
 fn example(jdk: &Jdk, _: &[OsString]) -> Result {
     run(cargo(jdk, "run").args(["--release", "--", "examples/Hello.java"]))
+}
+
+fn releases(_: &Jdk, filter: &[OsString]) -> Result {
+    let outcomes = ijen_locate::RELEASES[1..].iter().map(|&release| {
+        let mut tests = cargo(&setup::jdk(release)?, "test");
+        run(tests.args(["--test", "corpus", "--"]).args(filter).env("IJEN_TEST_RELEASE", release.to_string()))
+    });
+    outcomes.collect::<Vec<_>>().into_iter().collect()
 }
 
 fn scaling(jdk: &Jdk, _: &[OsString]) -> Result {

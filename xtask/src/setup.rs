@@ -3,26 +3,26 @@
 use std::env;
 use std::process::Command;
 
-use ijen_locate::{CONDA_PREFIX, Jdk, RELEASE};
+use ijen_locate::{Jdk, conda_prefix};
 
 use crate::{Result, run};
 
-type Installer = fn(&str) -> Result;
+type Installer = fn(&str, u32) -> Result;
 
 /// Conda comes first because it needs no administrator.
 const MANAGERS: [(&str, Installer); 5] =
     [("micromamba", conda), ("mamba", conda), ("conda", conda), ("apt-get", apt), ("dnf", dnf)];
 
-pub fn jdk() -> Result<Jdk> {
+pub fn jdk(release: u32) -> Result<Jdk> {
     let mut managers = MANAGERS.iter().filter(|(name, _)| is_on_path(name));
     loop {
-        let missing = match Jdk::find_any() {
+        let missing = match Jdk::find_release(release) {
             Ok(jdk) => return Ok(jdk),
             Err(missing) => missing,
         };
         let (name, install) = managers.next().ok_or(missing)?;
-        eprintln!("No JDK {RELEASE} found. Installing one with {name}.");
-        if let Err(error) = install(name) {
+        eprintln!("No JDK {release} found. Installing one with {name}.");
+        if let Err(error) = install(name, release) {
             eprintln!("{error}");
         }
     }
@@ -42,17 +42,17 @@ fn as_root(program: &str) -> Command {
     sudo
 }
 
-fn conda(program: &str) -> Result {
-    let prefix = env::home_dir().ok_or("there is no home folder to install into")?.join(CONDA_PREFIX);
+fn conda(program: &str, release: u32) -> Result {
+    let prefix = env::home_dir().ok_or("there is no home folder to install into")?.join(conda_prefix(release));
     let options = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
-    run(Command::new(program).args(options).arg(prefix).arg(format!("openjdk={RELEASE}")))
+    run(Command::new(program).args(options).arg(prefix).arg(format!("openjdk={release}")))
 }
 
-fn apt(program: &str) -> Result {
+fn apt(program: &str, release: u32) -> Result {
     run(as_root(program).arg("update"))?;
-    run(as_root(program).args(["install", "--yes", &format!("openjdk-{RELEASE}-jdk-headless")]))
+    run(as_root(program).args(["install", "--yes", &format!("openjdk-{release}-jdk-headless")]))
 }
 
-fn dnf(program: &str) -> Result {
-    run(as_root(program).args(["install", "--assumeyes", &format!("java-{RELEASE}-openjdk-devel")]))
+fn dnf(program: &str, release: u32) -> Result {
+    run(as_root(program).args(["install", "--assumeyes", &format!("java-{release}-openjdk-devel")]))
 }

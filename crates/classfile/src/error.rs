@@ -15,7 +15,7 @@ pub(crate) enum Cause {
     Malformed([String; 2]),
     /// The file is a `module-info`, which JVMS 5.3.5 refuses with `NoClassDefFoundError`.
     ModuleDescriptor,
-    UnsupportedVersion(Version),
+    UnsupportedVersion(Version, u16),
     PreviewNotEnabled(Version),
 }
 
@@ -37,13 +37,12 @@ impl FormatError {
         match *self.0 {
             Cause::Truncated | Cause::Malformed(_) => "java/lang/ClassFormatError",
             Cause::ModuleDescriptor => "java/lang/NoClassDefFoundError",
-            Cause::UnsupportedVersion(_) | Cause::PreviewNotEnabled(_) => "java/lang/UnsupportedClassVersionError",
+            Cause::UnsupportedVersion(..) | Cause::PreviewNotEnabled(_) => "java/lang/UnsupportedClassVersionError",
         }
     }
 
     /// The message of that error, for a class that was being loaded as `class`.
     pub fn message(&self, class: &str) -> String {
-        let newest = Version::NEWEST_MAJOR;
         match *self.0 {
             Cause::Truncated => "Truncated class file".into(),
             Cause::Malformed(ref parts) => parts.join(class),
@@ -52,19 +51,19 @@ impl FormatError {
                 "Preview features are not enabled for {class} (class file version {version}). \
                  Try running with '--enable-preview'"
             ),
-            Cause::UnsupportedVersion(version) if version.major < Version::OLDEST_MAJOR => {
+            Cause::UnsupportedVersion(version, _) if version.major < Version::OLDEST_MAJOR => {
                 format!("{class} (class file version {version}) was compiled with an invalid major version")
             }
-            Cause::UnsupportedVersion(version) if version.major > newest => format!(
+            Cause::UnsupportedVersion(version, newest) if version.major > newest => format!(
                 "{class} has been compiled by a more recent version of the Java Runtime (class file version \
                  {version}), this version of the Java Runtime only recognizes class file versions up to {newest}.0"
             ),
-            Cause::UnsupportedVersion(version) if version.minor == Version::PREVIEW_MINOR => format!(
+            Cause::UnsupportedVersion(version, newest) if version.minor == Version::PREVIEW_MINOR => format!(
                 "{class} (class file version {version}) was compiled with preview features that are unsupported. \
                  This version of the Java Runtime only recognizes preview features for class file version \
                  {newest}.65535"
             ),
-            Cause::UnsupportedVersion(version) => {
+            Cause::UnsupportedVersion(version, _) => {
                 format!("{class} (class file version {version}) was compiled with an invalid non-zero minor version")
             }
         }

@@ -20,12 +20,12 @@ impl Version {
     pub const PREVIEW_MINOR: u16 = 0xffff;
 
     /// JVMS 4.1: from Java 12 on, the minor version only says whether preview features are used.
-    pub(crate) fn check(self, preview: bool) -> Result<(), FormatError> {
+    pub(crate) fn check(self, newest: u16, preview: bool) -> Result<(), FormatError> {
         match (self.major, self.minor) {
-            (Self::OLDEST_MAJOR..=55, _) | (56..=Self::NEWEST_MAJOR, 0) => Ok(()),
-            (Self::NEWEST_MAJOR, Self::PREVIEW_MINOR) if preview => Ok(()),
-            (Self::NEWEST_MAJOR, Self::PREVIEW_MINOR) => Err(Cause::PreviewNotEnabled(self).into()),
-            _ => Err(Cause::UnsupportedVersion(self).into()),
+            (Self::OLDEST_MAJOR..=55, _) | (56.., 0) if self.major <= newest => Ok(()),
+            (major, Self::PREVIEW_MINOR) if major == newest && preview => Ok(()),
+            (major, Self::PREVIEW_MINOR) if major == newest => Err(Cause::PreviewNotEnabled(self).into()),
+            _ => Err(Cause::UnsupportedVersion(self, newest).into()),
         }
     }
 }

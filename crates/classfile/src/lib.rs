@@ -34,5 +34,5 @@ pub use error::FormatError;
 pub use image::{ClassImage, Version};
 pub use member::{Field, MemberKey, Method};
 pub use pack::{Packed, pack};
-pub use parse::{Checks, parse};
+pub use parse::{Checks, parse, parse_up_to};
 pub use reader::Indexes;

@@ -49,13 +49,18 @@ pub enum Checks {
 
 /// Builds the index that [`ClassImage::new`](crate::ClassImage::new) takes. No input makes it panic.
 pub fn parse(bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
+    parse_up_to(Version::NEWEST_MAJOR, bytes, checks)
+}
+
+/// As [`parse`], for a release whose `newest` major version may be an earlier one.
+pub fn parse_up_to(newest: u16, bytes: &[u8], checks: Checks) -> Result<Box<[u32]>, FormatError> {
     ensure!(u32::try_from(bytes.len()).is_ok(), "Size of 4 GiB or more");
     let mut reader = Reader::new(bytes);
     let magic = reader.u32()?;
     ensure!(magic == 0xcafe_babe, "Incompatible magic value {magic}");
     let version = Version { minor: reader.u16()?, major: reader.u16()? };
     if let Checks::Full { preview } | Checks::Lenient { preview } = checks {
-        version.check(preview)?;
+        version.check(newest, preview)?;
     }
     let constant_count = usize::from(reader.u16()?);
     ensure!(constant_count >= 1, "Illegal constant pool size {constant_count}");

@@ -2,12 +2,14 @@
 //!
 //! A test is named `Program::mode`. Comments in a program change how it runs: `// options: ...` gives VM options,
 //! `// also: ...` adds a mode for each option, and `// gc-stress: N` spaces out the collections of one that allocates a lot.
+//!
+//! On an older release, the programs are those that its `javac` accepts and those in `older`, and its HotSpot runs each.
 
 mod support;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -15,18 +17,46 @@ use support::{IJEN, JDK};
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/corpus");
 
+/// Without `invokedynamic` behind every `+`, a fault in method handles fails only the programs about them.
+const JAVAC_OPTIONS: [&str; 3] = ["-g", "-XDstringConcat=inline", "-d"];
+
 static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join("corpus");
-    // Without `invokedynamic` behind every `+`, a fault in method handles fails only the programs about them.
-    support::tool("javac", |javac| javac.args(["-g", "-XDstringConcat=inline", "-d"]).arg(&classes).args(sources()));
-    classes
+    if !is_older() {
+        support::tool("javac", |javac| javac.args(JAVAC_OPTIONS).arg(class_folder()).args(sources()));
+    }
+    class_folder()
 });
 
+fn is_older() -> bool {
+    JDK.release != ijen_locate::RELEASE
+}
+
+fn class_folder() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("corpus-{}", JDK.release))
+}
+
 fn sources() -> Vec<PathBuf> {
-    let files = fs::read_dir(CORPUS).unwrap().map(|entry| entry.unwrap().path());
+    let folders = [CORPUS.into()].into_iter().chain(is_older().then(|| Path::new(CORPUS).join("older")));
+    let files = folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
     let mut sources: Vec<_> = files.filter(|path| path.extension() == Some("java".as_ref())).collect();
     sources.sort();
     sources
+}
+
+/// Compiles those that an older release can.
+fn compile_accepted(mut sources: Vec<PathBuf>) -> Vec<PathBuf> {
+    loop {
+        let mut javac = support::command(JDK.tool("javac"));
+        let output =
+            javac.args(["-Xmaxerrs", "9999"]).args(JAVAC_OPTIONS).arg(class_folder()).args(&sources).output().unwrap();
+        let (messages, count) = (String::from_utf8_lossy(&output.stderr), sources.len());
+        if output.status.success() {
+            return sources;
+        }
+        let errors = || messages.lines().filter(|line| line.contains(": error: "));
+        sources.retain(|source| !errors().any(|line| line.starts_with(source.to_str().unwrap())));
+        assert!(sources.len() < count, "{messages}");
+    }
 }
 
 #[derive(Clone)]
@@ -34,12 +64,19 @@ struct Program {
     name: String,
     text: String,
     expected: PathBuf,
+    /// What an older HotSpot does.
+    observed: Arc<OnceLock<String>>,
 }
 
 impl Program {
     fn read(source: &Path) -> Self {
         let name = source.file_stem().unwrap().to_str().unwrap().to_owned();
-        Self { name, text: fs::read_to_string(source).unwrap(), expected: source.with_extension("expected") }
+        Self {
+            name,
+            text: fs::read_to_string(source).unwrap(),
+            expected: source.with_extension("expected"),
+            observed: Arc::default(),
+        }
     }
 
     fn setting(&self, name: &str) -> Option<&str> {
@@ -58,8 +95,11 @@ impl Program {
     }
 
     fn check(&self, mode: &str) -> Result<(), Failed> {
-        let expected =
-            fs::read_to_string(&self.expected).map_err(|error| format!("{error}: run `cargo xtask bless`"))?;
+        let expected = if is_older() {
+            self.observed.get_or_init(|| self.run(JDK.tool("java"), "").0).clone()
+        } else {
+            fs::read_to_string(&self.expected).map_err(|error| format!("{error}: run `cargo xtask bless`"))?
+        };
         let (actual, errors) = self.run(IJEN, mode);
         if actual == expected {
             return Ok(());
@@ -113,7 +153,8 @@ impl Program {
 }
 
 fn main() {
-    let programs = sources().into_iter().map(|source| Program::read(&source));
+    let sources = if is_older() { compile_accepted(sources()) } else { sources() };
+    let programs = sources.into_iter().map(|source| Program::read(&source));
     let trials = match env::var_os("IJEN_BLESS") {
         Some(_) => programs.map(Program::bless).collect(),
         None => programs.flat_map(Program::trials).collect(),

@@ -203,6 +203,13 @@ refusing! { "it is not written yet":
     JVM_PrintWarningAtDynamicAgentLoad JVM_RegisterLambdaProxyClassForArchiving
 }
 
+refusing! { "only JDK 21 or 17 has it, and Ijen binds the native method behind it directly":
+    JVM_GetClassContext JVM_GetClassModifiers JVM_GetClassSigners JVM_GetInheritedAccessControlContext
+    JVM_GetProtectionDomain JVM_GetStackAccessControlContext JVM_IsArrayClass JVM_IsCDSDumpingEnabled
+    JVM_IsDumpingClassList JVM_IsPrimitiveClass JVM_IsSharingEnabled JVM_IsThreadAlive JVM_ResumeThread
+    JVM_SetClassSigners JVM_Sleep JVM_StopThread JVM_SupportsCX8 JVM_SuspendThread JVM_VirtualThreadHideFrames
+}
+
 refusing! { "it binds the native method behind it directly":
     JVM_AddModuleExports JVM_AddModuleExportsToAll JVM_AddModuleExportsToAllUnnamed JVM_AddReadsModule JVM_AreNestMates
     JVM_ArrayCopy JVM_AssertionStatusDirectives JVM_BeforeHalt JVM_CallStackWalk JVM_ConstantPoolGetClassAt

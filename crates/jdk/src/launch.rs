@@ -21,13 +21,11 @@ pub enum Action {
     Jar(OsString),
     /// `MODULE` or `MODULE/CLASS`.
     Module(OsString),
-    /// Run [`SOURCE_LAUNCHER`]. The source file is the first argument.
+    /// Run the source launcher. The source file is the first argument.
     Source,
     ListModules,
     DescribeModule(OsString),
 }
-
-pub const SOURCE_LAUNCHER: &str = "jdk.compiler/com.sun.tools.javac.launcher.SourceLauncher";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Assertions {

@@ -11,6 +11,7 @@ pub mod limits;
 pub mod linking;
 pub mod memory;
 mod options;
+mod release;
 pub mod threads;
 mod vm;
 
@@ -20,5 +21,6 @@ pub use execution::{Arguments, Executor, Library, NativeFunction, Value};
 pub use memory::strings::Text;
 pub use memory::{Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, known_classes};
 pub use options::{CompileAction, CompileCommand, Options, Tiers, Verification};
+pub use release::{MainMethods, Release, release};
 pub use threads::{Thread, ThreadStatus, World};
 pub use vm::{StartError, Vm, fatal, vm};

@@ -55,6 +55,7 @@ fn matches_pattern(pattern: &[u8], name: &[u8]) -> bool {
 
 #[derive(Clone, PartialEq, Debug, Default)]
 pub struct Options {
+    pub release: &'static crate::Release,
     /// `-Xmx`.
     pub max_heap: Option<usize>,
     /// `-Xms`.

@@ -92,6 +92,10 @@ const TABLE: &[Leaf] = &[
     reads("java/lang/Class", "isInstance", "(Ljava/lang/Object;)Z", objects::is_instance as _),
     reads("java/lang/Class", "isAssignableFrom", "(Ljava/lang/Class;)Z", objects::is_assignable_from as _),
     reads("java/lang/Class", "isHidden", "()Z", objects::is_hidden as _),
+    reads("java/lang/Class", "isArray", "()Z", objects::is_array as _),
+    reads("java/lang/Class", "isInterface", "()Z", objects::is_interface as _),
+    reads("java/lang/Class", "isPrimitive", "()Z", objects::is_primitive as _),
+    reads("java/lang/Class", "getModifiers", "()I", objects::modifiers as _),
     reads("java/lang/Class", "getSuperclass", "()Ljava/lang/Class;", objects::superclass as _),
     reads("java/lang/Object", "clone", "()Ljava/lang/Object;", objects::clone as _),
     reads("java/lang/reflect/Array", "newArray", "(Ljava/lang/Class;I)Ljava/lang/Object;", objects::new_array as _),
@@ -197,6 +201,8 @@ fn position(method: &Method) -> Option<usize> {
         row.name.as_bytes() == name && row.class.as_bytes() == class && row.descriptor.as_bytes() == method.descriptor()
     };
     let is_usable = !class.starts_with(b"com/sun/crypto/") || has_cipher_instructions();
+    // Some of these are native only in older releases.
+    let is_usable = is_usable && (class != b"java/lang/Class" || method.access().is_native());
     (method.class().loader().is_bootstrap() && is_usable).then(|| TABLE.iter().position(is_same))?
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ijen_abi::object::{ARRAY_ELEMENTS, ARRAY_LENGTH, FIRST_FIELD, MAX_INLINE_ALLOCATION, header};
 use ijen_abi::records::ShapeKind;
 use ijen_runtime::known_classes::CLONEABLE;
-use ijen_runtime::{Class, Raw, vm};
+use ijen_runtime::{Class, KnownField, Raw, vm};
 
 use super::arguments::{Object, span, thread};
 use super::short::move_bytes;
@@ -40,6 +40,23 @@ leaves! {
 
     fn is_hidden(mirror: Object) -> Option<i32> {
         Some(mirror.raw()?.mirrored()?.is_hidden().into())
+    }
+
+    fn is_array(mirror: Object) -> Option<i32> {
+        Some(mirror.raw()?.mirrored()?.is_array().into())
+    }
+
+    fn is_interface(mirror: Object) -> Option<i32> {
+        Some(mirror.raw()?.mirrored()?.is_interface().into())
+    }
+
+    fn is_primitive(mirror: Object) -> Option<i32> {
+        Some(mirror.raw()?.mirrored()?.is_primitive().into())
+    }
+
+    fn modifiers(mirror: Object) -> Option<i32> {
+        static MODIFIERS: KnownField<u16> = KnownField::new("java/lang/Class", "modifiers");
+        Some(MODIFIERS.get_raw(mirror.raw()?).into())
     }
 
     fn superclass(mirror: Object) -> Option<Object> {

@@ -162,7 +162,7 @@ leaves! {
         if start >= end {
             return Some(-1);
         }
-        let found = find_byte(text.all()?.get(start as usize..end as usize)?, byte as u8);
+        let found = find_byte(text.all()?.get(start as usize..end as usize)?, byte.try_into().ok()?);
         Some(found.map_or(-1, |position| start + position as i32))
     }
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::Arguments;
 use super::{Context, Request, UsageError, class_path, split_once, words};
-use ijen_jdk::launch::{Action, Launch, SOURCE_LAUNCHER, Stream};
+use ijen_jdk::launch::{Action, Launch, Stream};
+use ijen_runtime::Release;
 
 const VARIABLE: &str = "JDK_JAVA_OPTIONS";
 
@@ -213,7 +214,7 @@ impl Launcher {
         command.extend(arguments.take_rest());
         if action == Action::Source {
             self.pass(&["--add-modules=ALL-DEFAULT".as_ref()]);
-            command.insert(0, SOURCE_LAUNCHER.into());
+            command.insert(0, Release::NEWEST.source_launcher.into());
         }
         self.define("sun.java.command", &command.join(OsStr::new(" ")));
         self.launch.arguments = command.split_off(1);

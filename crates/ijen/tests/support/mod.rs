@@ -4,11 +4,15 @@ use std::ffi::OsStr;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use ijen_locate::Jdk;
+use ijen_locate::{Jdk, RELEASE};
 
 pub const IJEN: &str = env!("CARGO_BIN_EXE_ijen");
 
-pub static JDK: LazyLock<Jdk> = LazyLock::new(|| Jdk::find_any().unwrap_or_else(|error| panic!("{error}")));
+/// The newest release, or the one that `IJEN_TEST_RELEASE` names.
+pub static JDK: LazyLock<Jdk> = LazyLock::new(|| {
+    let release = std::env::var("IJEN_TEST_RELEASE").map_or(RELEASE, |number| number.parse().unwrap());
+    Jdk::find_release(release).unwrap_or_else(|error| panic!("{error}"))
+});
 
 /// A command that the user's Java settings cannot reach, and that is killed if it hangs.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -38,7 +38,7 @@ fn recall(env: &Env<'_>, program: &[u8]) {
 pub fn recall_named_program(env: &Env<'_>) {
     match &jdk().launch.action {
         Action::Class(name) | Action::Module(name) => recall(env, name.as_bytes()),
-        Action::Source => recall(env, crate::launch::SOURCE_LAUNCHER.as_bytes()),
+        Action::Source => recall(env, vm().options.release.source_launcher.as_bytes()),
         Action::Jar(_) => {}
         Action::Exit | Action::ListModules | Action::DescribeModule(_) => recall(env, b""),
     }

@@ -3,10 +3,10 @@
 use std::ffi::OsStr;
 
 use ijen_classfile::MemberKey;
-use ijen_runtime::{Class, Env, Exception, KnownClass, KnownMethod, Result, Value, vm};
+use ijen_runtime::{Class, Env, Exception, KnownClass, KnownMethod, MainMethods, Result, Value, vm};
 
 use crate::jdk;
-use crate::launch::{Action, SOURCE_LAUNCHER, Stream};
+use crate::launch::{Action, Stream};
 use crate::objects::{mirrored, platform_string, platform_strings};
 
 const HELPER: &str = "sun/launcher/LauncherHelper";
@@ -45,7 +45,7 @@ pub fn launch(env: &mut Env<'_>) -> Result<()> {
         Action::Class(name) => run_main(env, Mode::Class, name),
         Action::Jar(path) => run_main(env, Mode::Jar, path),
         Action::Module(name) => run_main(env, Mode::Module, name),
-        Action::Source => run_main(env, Mode::Source, SOURCE_LAUNCHER.as_ref()),
+        Action::Source => run_main(env, Mode::Source, options.release.source_launcher.as_ref()),
     }
 }
 
@@ -62,11 +62,11 @@ fn run_main(env: &mut Env<'_>, mode: Mode, what: &OsStr) -> Result<()> {
     }
     class.initialize(env)?;
     let mut arguments = Vec::new();
-    if !helper_flag(env, "isStaticMain")? {
+    let (is_static, has_parameter) = kind_of_main(env)?;
+    if !is_static {
         let constructor = find_method(env, class, "<init>", "()V")?;
         arguments.push(env.construct(constructor, &[])?.into());
     }
-    let has_parameter = !helper_flag(env, "noArgMain")?;
     if has_parameter {
         arguments.push(platform_strings(env, &jdk().launch.arguments)?.into());
     }
@@ -84,8 +84,13 @@ fn find_method(
     method.ok_or_else(|| env.throw(Exception::NoSuchMethod, name))
 }
 
-/// What the helper has found out about the main method.
-fn helper_flag(env: &mut Env<'_>, name: &str) -> Result<bool> {
+/// What the helper has found out: whether the main method is static, and whether it has a parameter.
+fn kind_of_main(env: &mut Env<'_>) -> Result<(bool, bool)> {
     let helper = KnownClass::new(HELPER).load(env)?;
-    Ok(super::get_static(env, helper, name, "Z").int() != 0)
+    let read = |name, descriptor| super::get_static(env, helper, name, descriptor).int();
+    Ok(match vm().options.release.main_methods {
+        MainMethods::OnlyStatic => (true, true),
+        MainMethods::InBits => (read("mainType", "I") & 1 == 0, read("mainType", "I") & 2 == 0),
+        MainMethods::InFlags => (read("isStaticMain", "Z") != 0, read("noArgMain", "Z") == 0),
+    })
 }

@@ -127,6 +127,9 @@ fn initialize(env: &mut Env<'_>) -> Result<()> {
     for name in ["java/lang/Module", "java/lang/reflect/Method", "java/lang/ref/Finalizer"] {
         KnownClass::new(name).initialize(env)?;
     }
+    if image::is_in_use() {
+        image::start_library_threads(env)?;
+    }
     PHASE_1.call(env, &[])?;
     // The reference handler would do this as it wakes, when the heap may be full.
     KnownClass::new("jdk/internal/ref/Cleaner").initialize(env)?;

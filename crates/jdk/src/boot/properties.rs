@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use ijen_classfile::Version;
 use ijen_runtime::{Tiers, vm};
 
 use crate::jdk;
@@ -36,7 +35,7 @@ pub fn system_properties() -> Vec<OsString> {
         ("java.library.path", library_path),
         ("java.vm.specification.name", "Java Virtual Machine Specification".into()),
         ("java.vm.specification.vendor", "Oracle Corporation".into()),
-        ("java.vm.specification.version", (Version::NEWEST_MAJOR - Version::OLDEST_MAJOR + 1).to_string().into()),
+        ("java.vm.specification.version", options.release.number.to_string().into()),
         ("java.vm.name", "Ijen 64-Bit Server VM".into()),
         ("java.vm.vendor", "Ijen".into()),
         ("java.vm.version", env!("CARGO_PKG_VERSION").into()),

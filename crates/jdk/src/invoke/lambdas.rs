@@ -14,6 +14,8 @@ use ijen_runtime::{Class, Definition, Env, KnownMethod, Method, Result, vm};
 
 use super::linkage::Linked;
 
+/// Of the name of a lambda's class. JDK 17 adds a number.
+const SUFFIX: &[u8] = b"$$Lambda";
 const FACTORY: &[u8] = b"get$Lambda";
 
 #[derive(Clone, Copy)]
@@ -28,9 +30,7 @@ thread_local! {
 
 /// Reflection does not show it.
 pub fn is_factory(method: &Method) -> bool {
-    method.class().is_hidden()
-        && method.name() == FACTORY
-        && method.class().name().windows(9).any(|it| it == b"$$Lambda+")
+    method.class().is_hidden() && method.name() == FACTORY && method.class().name().windows(8).any(|it| it == SUFFIX)
 }
 
 /// The static arguments of an `InvokeDynamic` entry, if it is for a lambda.
@@ -69,8 +69,11 @@ fn fingerprint(env: &mut Env<'_>, caller: &'static Class, index: u16) -> Result<
 
 /// Whether the program asks the library to treat its classes differently. Like the library, it looks once.
 fn is_tuned(env: &mut Env<'_>) -> Result<bool> {
-    const SETTINGS: [&str; 2] =
-        ["jdk.internal.lambda.disableEagerInitialization", "jdk.invoke.LambdaMetafactory.dumpProxyClassFiles"];
+    const SETTINGS: [&str; 3] = [
+        "jdk.internal.lambda.disableEagerInitialization",
+        "jdk.internal.lambda.dumpProxyClasses",
+        "jdk.invoke.LambdaMetafactory.dumpProxyClassFiles",
+    ];
     static GET: KnownMethod =
         KnownMethod::new("java/lang/System", "getProperty", "(Ljava/lang/String;)Ljava/lang/String;");
     static ANSWER: OnceLock<bool> = OnceLock::new();
@@ -142,7 +145,7 @@ pub fn define(
     define: impl FnOnce(&mut Env<'_>, Definition<'_>) -> Result<&'static Class>,
 ) -> Result<&'static Class> {
     let is_awaited = matches!(SPINNING.get(), Some(Spinning::For(caller)) if caller == host)
-        && definition.name.is_some_and(|name| name.ends_with(b"$$Lambda"))
+        && definition.name.is_some_and(|name| name.windows(8).any(|it| it == SUFFIX))
         && definition.hidden.is_some_and(|it| it.is_strong && it.nest_host.is_some() && it.class_data.is_none());
     let index = is_awaited.then(|| ijen_classfile::parse(&definition.bytes, Checks::Trusted).ok()).flatten();
     let Some(bytes) = index.and_then(|index| ClassImage::new(&definition.bytes, &index).with_factory(FACTORY)) else {

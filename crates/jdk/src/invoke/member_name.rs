@@ -72,7 +72,7 @@ pub fn method_flags(env: &Env<'_>, method: &Method) -> i32 {
 }
 
 /// `named` is the class through which the method was found. A call that selects nothing is special.
-fn set_method(
+pub fn set_method(
     env: &mut Env<'_>,
     member: Obj<'_>,
     method: &'static Method,

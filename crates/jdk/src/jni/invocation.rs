@@ -10,7 +10,6 @@ use super::binding::Done;
 use super::{ERROR, JObject, JniEnv, OK};
 use crate::threads;
 
-pub const VERSION: i32 = 0x18_0000;
 const DETACHED: i32 = -2;
 const WRONG_VERSION: i32 = -3;
 

@@ -42,7 +42,7 @@ pub static FUNCTIONS: LazyLock<Vec<usize>> = LazyLock::new(|| {
     [
         &[0; RESERVED][..],
         &entries![
-            |_: &mut Env| invocation::VERSION,
+            |_: &mut Env| ijen_runtime::release().jni_version,
             classes::define,
             classes::find,
             classes::from_reflected,

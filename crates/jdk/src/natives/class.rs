@@ -174,7 +174,7 @@ fn permitted_subclasses<'s>(env: &mut Env<'s>, class: &'static Class) -> Result<
 }
 
 fn file_version(class: &Class) -> i32 {
-    let newest = Version { major: Version::NEWEST_MAJOR, minor: 0 };
+    let newest = Version { major: ijen_runtime::release().class_file_major(), minor: 0 };
     let Version { major, minor } = class.element().try_image().map_or(newest, ClassImage::version);
     i32::from(minor) << 16 | i32::from(major)
 }

@@ -55,7 +55,10 @@ pub fn define(
     protection_domain: Option<Obj<'_>>,
 ) -> Result<&'static Class> {
     let origin = super::inflater::origin_of(&bytes);
-    let definition = Definition { bytes: bytes.into(), name, protection_domain, is_trusted: false, hidden: None };
+    static FOR_ACCESSORS: KnownClass = KnownClass::new("jdk/internal/reflect/DelegatingClassLoader");
+    let is_trusted = name.is_some_and(|name| name.starts_with(b"jdk/internal/reflect/"))
+        && loader.raw_object(env).is_some_and(|object| FOR_ACCESSORS.is(object.class()));
+    let definition = Definition { bytes: bytes.into(), name, protection_domain, is_trusted, hidden: None };
     loader
         .define(env, definition)
         .inspect(|class| origin.into_iter().for_each(|it| vm().executor.note_inflated(it, class)))

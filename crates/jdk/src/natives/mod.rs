@@ -11,6 +11,7 @@ pub mod management;
 mod module;
 mod null_pointer;
 mod object;
+mod older;
 pub mod reflection;
 pub mod stack_trace;
 mod stack_walker;
@@ -24,6 +25,7 @@ pub use array::store_element;
 
 pub fn find(method: &Method) -> Option<NativeFunction> {
     let groups = [
+        older::find,
         object::find,
         unsafe_access::find,
         class::find,

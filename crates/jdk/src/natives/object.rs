@@ -53,7 +53,7 @@ fn clone<'s>(env: &mut Env<'s>, this: Obj<'_>) -> Result<Obj<'s>> {
     env.clone_object(this)
 }
 
-fn wait(env: &mut Env<'_>, this: Obj<'_>, millis: i64) -> Result<()> {
+pub fn wait(env: &mut Env<'_>, this: Obj<'_>, millis: i64) -> Result<()> {
     match millis {
         ..0 => Err(env.throw(Exception::IllegalArgument, "timeout value is negative")),
         _ if unmounting::wait(env, this, millis)? => Ok(()),

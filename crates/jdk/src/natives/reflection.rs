@@ -247,7 +247,7 @@ fn throw_target_exception(env: &mut Env<'_>, thrown: Thrown) -> Thrown {
     env.throw_made(|env| WRAP.construct(env, &[cause.into()]))
 }
 
-fn invoke<'s>(
+pub fn invoke<'s>(
     env: &mut Env<'s>,
     method: Obj<'_>,
     receiver: Option<Obj<'s>>,
@@ -265,7 +265,7 @@ fn invoke<'s>(
     boxing::boxed(env, method.return_kind(), result)
 }
 
-fn new_instance<'s>(env: &mut Env<'s>, constructor: Obj<'_>, array: Option<Obj<'_>>) -> Result<Obj<'s>> {
+pub fn new_instance<'s>(env: &mut Env<'s>, constructor: Obj<'_>, array: Option<Obj<'_>>) -> Result<Obj<'s>> {
     let constructor = method_of(constructor.raw(env));
     let object = instantiate(env, constructor.class())?;
     let arguments = unpack(env, constructor, Some(object), array)?;
@@ -273,9 +273,9 @@ fn new_instance<'s>(env: &mut Env<'s>, constructor: Obj<'_>, array: Option<Obj<'
 }
 
 /// Whether the method only passes a call on, for reflection or a method handle.
-fn is_conduit(method: &Method) -> bool {
+pub fn is_conduit(method: &Method) -> bool {
     let class = method.class();
-    class.loader().is_bootstrap()
+    (class.loader().is_bootstrap() || class.is_reflection_accessor())
         && ((METHOD.class.is(class) && method.name() == b"invoke")
             || class.ancestry().any(|class| class.name() == b"jdk/internal/reflect/MethodAccessorImpl")
             || method.has_jdk_annotation(b"Ljava/lang/invoke/LambdaForm$Compiled;"))
@@ -303,7 +303,9 @@ fn caller_class(env: &mut Env<'_>) -> Result<Option<&'static Class>> {
 
 pub fn latest_user_defined_loader<'s>(env: &mut Env<'s>) -> Option<Obj<'s>> {
     env.frames().for_each_activation(|activation| match activation.method.class().loader() {
-        loader if loader.is_bootstrap_or_platform(env) => ControlFlow::Continue(()),
+        loader if loader.is_bootstrap_or_platform(env) || activation.method.class().is_reflection_accessor() => {
+            ControlFlow::Continue(())
+        }
         loader => ControlFlow::Break(loader.object(env)),
     })?
 }

@@ -21,7 +21,7 @@ use crate::threads::{self, continuations};
 const NATIVE_LINE: i32 = -2;
 const UNKNOWN_LINE: i32 = -1;
 
-static BACKTRACE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "backtrace");
+pub static BACKTRACE: KnownField<Reference> = KnownField::new("java/lang/Throwable", "backtrace");
 static DEPTH: KnownField<i32> = KnownField::new("java/lang/Throwable", "depth");
 
 const NAME: &str = "java/lang/StackTraceElement";
@@ -141,7 +141,7 @@ fn line(Activation { method, bci }: Activation) -> i32 {
     method.code().and_then(|code| code.line_at(bci)).map_or(UNKNOWN_LINE, i32::from)
 }
 
-fn init_elements(env: &mut Env<'_>, elements: Obj<'_>, backtrace: Obj<'_>) -> Result<()> {
+pub fn init_elements(env: &mut Env<'_>, elements: Obj<'_>, backtrace: Obj<'_>) -> Result<()> {
     let stack: Vec<_> = activations(backtrace.raw(env)).take(elements.raw(env).length()).collect();
     stack.into_iter().enumerate().try_for_each(|(index, activation)| {
         env.scope(|env| {

@@ -4,23 +4,23 @@ use std::cell::{Cell, OnceCell};
 
 use ijen_runtime::execution::Activation;
 use ijen_runtime::{
-    Class, Env, Exception, KnownClass, KnownField, KnownMethod, Method, Obj, Raw, Reference, Result, Value,
+    Class, Env, Exception, KnownClass, KnownField, KnownMethod, Method, Obj, Raw, Reference, Result, Value, release,
 };
 
 use super::binding::{Unused, natives, nothing};
-use super::stack_trace;
+use super::{older, stack_trace};
 use crate::threads::continuations;
 use crate::{invoke, objects};
 
-const CLASS_INFO_ONLY: i32 = 0x2;
-const SHOW_HIDDEN_FRAMES: i32 = 0x20;
+pub const CLASS_INFO_ONLY: i32 = 0x2;
+pub const SHOW_HIDDEN_FRAMES: i32 = 0x20;
 const FILL_LIVE_FRAMES: i32 = 0x100;
 
 const WALKER: &str = "java/lang/StackStreamFactory$AbstractStackWalker";
 const RESOLVED: &str = "java/lang/invoke/ResolvedMethodName";
 static CLASS_OR_METHOD: KnownField<Reference> = KnownField::new("java/lang/ClassFrameInfo", "classOrMemberName");
 static FLAGS: KnownField<i32> = KnownField::new("java/lang/ClassFrameInfo", "flags");
-static BCI: KnownField<u32> = KnownField::new("java/lang/StackFrameInfo", "bci");
+pub static BCI: KnownField<u32> = KnownField::new("java/lang/StackFrameInfo", "bci");
 static METHOD: KnownField<u32> = KnownField::new(RESOLVED, "vmMethod");
 
 natives! {
@@ -87,6 +87,9 @@ impl Walk<'_> {
         let before = self.reported.get();
         for (index, &activation) in (start..end).zip(&stack[before..]) {
             env.scope(|env| {
+                if !release().has_class_frames {
+                    return older::stack_walker::fill(env, buffer, index as usize, activation, self.mode);
+                }
                 let frame = env.non_null(buffer.element(env, index as usize))?;
                 fill(env, frame, activation, self.mode)
             })?;
@@ -112,7 +115,7 @@ fn fill(env: &mut Env<'_>, frame: Obj<'_>, Activation { method, bci }: Activatio
 }
 
 #[allow(clippy::too_many_arguments)]
-fn start<'s>(
+pub fn start<'s>(
     env: &mut Env<'s>,
     walker: Obj<'_>,
     mode: i32,
@@ -141,7 +144,7 @@ fn start<'s>(
 }
 
 #[allow(clippy::too_many_arguments)]
-fn fetch(
+pub fn fetch(
     env: &mut Env<'_>,
     _: Unused,
     _: i32,
@@ -162,6 +165,9 @@ fn fetch(
 
 /// What a `StackFrameInfo` stands for.
 pub fn activation_of(frame: Raw<'_>) -> Activation {
+    if !release().has_class_frames {
+        return Activation { method: older::stack_walker::method_of(frame), bci: BCI.get_raw(frame) };
+    }
     let method = METHOD.get_raw(CLASS_OR_METHOD.get_raw(frame).expect("the frame has been filled"));
     // SAFETY: `fill` stored the address of a method.
     Activation { method: unsafe { Method::at(method) }, bci: BCI.get_raw(frame) }

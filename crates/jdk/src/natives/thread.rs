@@ -75,7 +75,7 @@ fn find_scoped_value_bindings<'s>(env: &mut Env<'s>) -> Option<Obj<'s>> {
     })
 }
 
-fn sleep(env: &mut Env<'_>, nanos: i64) -> Result<()> {
+pub fn sleep(env: &mut Env<'_>, nanos: i64) -> Result<()> {
     let nanos = u64::try_from(nanos);
     let nanos = nanos.map_err(|_| env.throw(Exception::IllegalArgument, "nanosecond timeout value out of range"))?;
     env.sleep(Duration::from_nanos(nanos))

@@ -313,7 +313,7 @@ fn load_average(env: &mut Env<'_>, _: Unused, averages: Obj<'_>, count: i32) -> 
 
 /// A shared arena has been marked closed. Its memory may go once each thread has been seen outside the methods that
 /// check an arena and then use it.
-fn wait_for_scoped_accesses(env: &mut Env<'_>) {
+pub fn wait_for_scoped_accesses(env: &mut Env<'_>) {
     const SCOPED: &[u8] = b"Ljdk/internal/misc/ScopedMemoryAccess$Scoped;";
     const DEEPEST_ACCESS: usize = 10;
     let mut unseen = env.threads();

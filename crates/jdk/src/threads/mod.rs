@@ -9,6 +9,8 @@ use std::io;
 use std::sync::OnceLock;
 
 use ijen_runtime::execution::Frames;
+use ijen_runtime::release;
+use ijen_runtime::threads::field_holder;
 use ijen_runtime::{
     Env, Global, KnownClass, KnownField, KnownMethod, Obj, Raw, Reference, Result, Text, Thread, ThreadStatus, Thrown,
     World, vm,
@@ -23,7 +25,6 @@ pub static THREAD_NAME: KnownField<Reference> = KnownField::new(NAME, "name");
 pub static ID: KnownField<i64> = KnownField::new(NAME, "tid");
 /// The address of the VM's thread while this one is alive.
 static VM_THREAD: KnownField<usize> = KnownField::new(NAME, "eetop");
-static HOLDER: KnownField<Reference> = KnownField::new(NAME, "holder");
 static STACK_SIZE: KnownField<i64> = KnownField::new("java/lang/Thread$FieldHolder", "stackSize");
 static DAEMON: KnownField<u8> = KnownField::new("java/lang/Thread$FieldHolder", "daemon");
 static STATUS: KnownField<i32> = KnownField::new("java/lang/Thread$FieldHolder", "threadStatus");
@@ -77,11 +78,11 @@ pub fn vm_thread(object: Raw<'_>) -> Option<&'static Thread> {
 }
 
 pub fn status(object: Raw<'_>) -> i32 {
-    HOLDER.get_raw(object).map_or(0, |holder| STATUS.get_raw(holder))
+    field_holder(object).map_or(0, |holder| STATUS.get_raw(holder))
 }
 
 pub fn is_daemon(object: Raw<'_>) -> bool {
-    HOLDER.get_raw(object).is_some_and(|holder| DAEMON.get_raw(holder) != 0)
+    field_holder(object).is_some_and(|holder| DAEMON.get_raw(holder) != 0)
 }
 
 pub fn is_virtual(class: &ijen_runtime::Class) -> bool {
@@ -151,7 +152,7 @@ pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
         return Err(refuse_thread(env));
     }
     let raw = object.raw(env);
-    let requested = HOLDER.get_raw(raw).map(|holder| STACK_SIZE.get_raw(holder)).filter(|&size| size > 0);
+    let requested = field_holder(raw).map(|holder| STACK_SIZE.get_raw(holder)).filter(|&size| size > 0);
     let stack_size = Thread::native_stack_size(requested.map(|size| size as usize));
     let (thread, is_daemon) = (Thread::new(Some(raw)), is_daemon(raw));
     VM_THREAD.set_raw(raw, std::ptr::from_ref(thread) as usize);
@@ -164,7 +165,7 @@ pub fn start(env: &mut Env<'_>, object: Obj<'_>) -> Result<()> {
     ThreadStatus::Runnable.store(raw);
     launch(thread, stack_size).map_err(|_| {
         VM_THREAD.set(env, object, 0);
-        HOLDER.get(env, object).into_iter().for_each(|holder| STATUS.set(env, holder, 0));
+        field_holder(object.raw(env)).into_iter().for_each(|holder| STATUS.set_raw(holder, 0));
         count_out(is_daemon);
         // SAFETY: it was never attached.
         env.blocked(|| unsafe { thread.detach() });
@@ -261,12 +262,22 @@ pub fn system_group<'s>(env: &Env<'s>) -> Option<Obj<'s>> {
 pub fn create_object(env: &mut Env<'_>, name: Option<&[u8]>, group: Option<Obj<'_>>, is_daemon: bool) -> Result<()> {
     static NAMED: KnownMethod = KnownMethod::new(NAME, "<init>", "(Ljava/lang/ThreadGroup;Ljava/lang/String;)V");
     static UNNAMED: KnownMethod = KnownMethod::new(NAME, "<init>", "(Ljava/lang/ThreadGroup;Ljava/lang/Runnable;)V");
+    static ADD: KnownMethod = KnownMethod::new("java/lang/ThreadGroup", "add", "(Ljava/lang/Thread;)V");
+    static PRIORITY: KnownField<i32> = KnownField::new(NAME, "priority");
+    const NORMAL_PRIORITY: i32 = 5;
     let group = group.or_else(|| MAIN_GROUP.get()?.get(env));
     let (object, name) = (THREAD.allocate(env)?, crate::objects::optional_string(env, name)?);
     // The constructor takes a thread that is already current for one that is being attached.
     env.set_thread_object(object);
+    if !release().has_thread_holder {
+        PRIORITY.set(env, object, NORMAL_PRIORITY);
+    }
     if name.is_some() { &NAMED } else { &UNNAMED }.call(env, &[object.into(), group.into(), name.into()])?;
-    HOLDER.get(env, object).into_iter().for_each(|holder| DAEMON.set(env, holder, is_daemon.into()));
+    field_holder(object.raw(env)).into_iter().for_each(|holder| DAEMON.set_raw(holder, is_daemon.into()));
+    // The library adds the main thread itself.
+    if !release().has_thread_holder && vm().has_booted() {
+        ADD.call(env, &[group.into(), object.into()])?;
+    }
     VM_THREAD.set(env, object, std::ptr::from_ref(env.thread()) as usize);
     env.set_status(ThreadStatus::Runnable);
     count_in(is_daemon);

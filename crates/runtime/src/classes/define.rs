@@ -123,7 +123,8 @@ impl Loader {
             (Verification::None, preview) => Checks::Lenient { preview },
             (_, preview) => Checks::Full { preview },
         };
-        let index = ijen_classfile::parse(&bytes, checks).map_err(|error| throw_format_error(env, &error, name))?;
+        let index = ijen_classfile::parse_up_to(crate::release().class_file_major(), &bytes, checks)
+            .map_err(|error| throw_format_error(env, &error, name))?;
         if let Some(check) = check.filter(|_| !is_sound) {
             vm().executor.note_outcome(check, Vec::new());
         }

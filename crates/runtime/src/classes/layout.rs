@@ -29,9 +29,16 @@ const CONTENTION_PADDING: u32 = 64;
 fn leading_fields(class: &[u8]) -> &'static [(&'static str, Kind)] {
     use Kind::{Int, Long, Reference};
     match class {
-        b"java/lang/Class" => {
-            &[("vmSize", Int), ("vmStaticReferences", Int), ("vmClass", Int), ("vmConstants", Reference)]
-        }
+        b"java/lang/Class" => &[
+            ("vmSize", Int),
+            ("vmStaticReferences", Int),
+            ("vmClass", Int),
+            ("vmConstants", Reference),
+            ("protectionDomain", Reference),
+            ("signers", Reference),
+            ("modifiers", Kind::Char),
+            ("primitive", Kind::Boolean),
+        ],
         b"java/lang/ClassLoader" => &[("vmKeptLoaders", Reference), ("vmLoader", Long)],
         b"java/lang/Module" => &[("vmModule", Long)],
         b"java/lang/ref/Reference" => &[("referent", Reference), ("queue", Reference), ("next", Reference)],

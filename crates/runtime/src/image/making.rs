@@ -13,6 +13,7 @@ use super::{Contents, Header, PAGE, STARTS, Tables, arena};
 use crate::classes::{self, Polymorphic};
 use crate::execution::code::CodeImage;
 use crate::linking::{FieldAccess, slot};
+use crate::memory::known_classes::STRING;
 use crate::memory::{map_fixed, metadata};
 use crate::{Class, Env, Loader, Raw, vm};
 
@@ -43,8 +44,13 @@ impl Maker {
         };
         let objects = objects.ok_or_else(|| io::Error::other("the objects do not fit"))?;
         // SAFETY: they are the image's objects.
-        if let Some(object) = objects.iter().map(|&it| unsafe { Raw::new(env, it) }).find(|&it| refuses(it)) {
-            return Err(io::Error::other(format!("a {} belongs to this run", object.class())));
+        let objects = objects.iter().map(|&it| unsafe { Raw::new(env, it) });
+        // Text that has only been interned tells no code anything.
+        let is_idle = |holder: Raw<'_>| STRING.is(holder.class()) && !objects.clone().any(|it| holds(it, holder));
+        let is_only_interned =
+            |object: Raw<'_>| object.class().is_array() && objects.clone().filter(|&it| holds(it, object)).all(is_idle);
+        if let Some(object) = objects.clone().find(|&it| refuses(it) && !is_only_interned(it)) {
+            return Err(io::Error::other(format!("{} belongs to this run", describe_with_holders(object, objects))));
         }
         let loaders = Loader::permanent();
         loaders.iter().for_each(|loader| loader.allocate_tables());
@@ -93,7 +99,7 @@ fn pack_classes(loaders: &[&'static Loader]) {
 
 /// Makes these classes linked and no more, so that each run initialises them for itself.
 pub fn forget_initialization(env: &Env<'_>, forgotten: &[&'static Class]) {
-    forgotten.iter().for_each(|class| class.forget_initialization(env));
+    forgotten.iter().filter(|class| class.is_initialized()).for_each(|class| class.forget_initialization(env));
     for class in Class::all(env) {
         let Some((image, slots)) = class.try_image().zip(class.links.get()) else { continue };
         for index in (1..image.constant_count()).filter(|&index| !class.link_state(index).is_empty()) {
@@ -112,6 +118,19 @@ pub fn forget_initialization(env: &Env<'_>, forgotten: &[&'static Class]) {
             }
         }
     }
+}
+
+/// Any word that looks like a reference is taken for one.
+fn holds(holder: Raw<'_>, held: Raw<'_>) -> bool {
+    // SAFETY: the offsets are within the object.
+    (4..holder.size() as u32).step_by(4).any(|at| unsafe { holder.read::<u32>(at) } == held.reference().0)
+}
+
+fn describe_with_holders<'e>(object: Raw<'e>, all: impl Iterator<Item = Raw<'e>> + Clone) -> String {
+    const MOST_HOLDERS: usize = 12;
+    let holder = |&held: &Raw<'e>| all.clone().find(|&it| holds(it, held)).filter(|_| held.mirrored().is_none());
+    let name = |it: Raw<'e>| it.mirrored().map_or_else(|| format!("a {}", it.class()), |class| class.to_string());
+    std::iter::successors(Some(object), holder).take(MOST_HOLDERS).map(name).collect::<Vec<_>>().join(" in ")
 }
 
 /// Links each instruction of a linked class, as far as that loads and initialises nothing and runs no Java code.

@@ -94,14 +94,23 @@ pub(crate) fn check_supertype(
 }
 
 impl Class {
+    /// Until JDK 21, the library generates classes that call any member for reflection, in defiance of all checks.
+    pub fn is_reflection_accessor(&self) -> bool {
+        let is_magic = |class: &Self| class.name() == b"jdk/internal/reflect/MagicAccessorImpl";
+        self.is_trusted()
+            && !self.loader().is_permanent()
+            && self.superclass().is_some_and(|it| it.ancestry().any(is_magic))
+    }
+
     pub fn can_access_class(&self, class: &Self) -> bool {
-        refusal(self.package(), class).is_none()
+        refusal(self.package(), class).is_none() || self.is_reflection_accessor()
     }
 
     pub fn check_class_access(&self, env: &mut Env<'_>, class: &Self) -> Result<()> {
         let class = class.element();
         let message = match refusal(self.package(), class) {
             None => return Ok(()),
+            Some(_) if self.is_reflection_accessor() => return Ok(()),
             Some(Refusal::Private) if self.has_relaxed_access(env, class) => return Ok(()),
             Some(Refusal::Private) => {
                 format!("failed to access class {class} from class {self} ({})", describe_places(env, class, self))
@@ -169,7 +178,7 @@ impl Class {
         holder: &'static Self,
         access: AccessFlags,
     ) -> Result<bool> {
-        if access.is_public() || self == holder {
+        if access.is_public() || self == holder || self.is_reflection_accessor() {
             return Ok(true);
         }
         if access.is_private() {

@@ -14,7 +14,7 @@ pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Re
     let is_due = match vm().options.verification {
         Verification::None => false,
         Verification::Remote => !class.is_trusted() && !class.loader().is_bootstrap(),
-        Verification::All => true,
+        Verification::All => !class.is_reflection_accessor(),
     };
     let mut rewritten = Vec::new();
     if !is_due && class.is_trusted() {

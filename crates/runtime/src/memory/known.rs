@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use ijen_classfile::MemberKey;
 
 use super::{Env, Obj, Primitive, Raw};
+use crate::release::OlderMethod;
 use crate::vm::fatal;
-use crate::{Class, Exception, Method, Result, Value, vm};
+use crate::{Class, Exception, Method, Result, Value, release, vm};
 
 /// A class of the bootstrap loader.
 pub struct KnownClass {
@@ -25,7 +26,7 @@ impl KnownClass {
     #[inline]
     pub fn if_loaded(&self) -> Option<&'static Class> {
         self.class.get().copied().or_else(|| {
-            let class = vm().boot_loader.find_loaded(self.name.as_bytes())?;
+            let class = vm().boot_loader.find_loaded(release().class_name(self.name).as_bytes())?;
             Some(*self.class.get_or_init(|| class))
         })
     }
@@ -182,21 +183,26 @@ impl KnownMethod {
             return Ok(method);
         }
         let Self { name, descriptor, .. } = self;
+        let descriptor = self.older().map_or(*descriptor, |older| older.descriptor);
         match self.class.load(env)?.declared_method(&MemberKey::new(name.as_bytes(), descriptor.as_bytes())) {
             Some(method) => Ok(self.method.get_or_init(|| method)),
             None => Err(env.throw(Exception::NoSuchMethod, format_args!("{}.{name}{descriptor}", self.class.name))),
         }
     }
 
+    fn older(&self) -> Option<&'static OlderMethod> {
+        release().method(self.class.name, self.name, self.descriptor)
+    }
+
     /// Calls the method, selected by its receiver if it has one.
     pub fn call<'s>(&self, env: &mut Env<'s>, arguments: &[Value<'_>]) -> Result<Value<'s>> {
         let method = self.resolve(env)?;
-        env.call_virtual(method, arguments)
+        env.call_virtual(method, self.older().map(|it| it.adapt(arguments)).as_deref().unwrap_or(arguments))
     }
 
     /// Makes an object with this constructor.
     pub fn construct<'s>(&self, env: &mut Env<'s>, arguments: &[Value<'_>]) -> Result<Obj<'s>> {
         let constructor = self.resolve(env)?;
-        env.construct(constructor, arguments)
+        env.construct(constructor, self.older().map(|it| it.adapt(arguments)).as_deref().unwrap_or(arguments))
     }
 }

@@ -13,4 +13,4 @@ pub use queues::Ticket;
 pub(crate) use safepoint::Threads;
 pub use safepoint::World;
 pub use stalls::{Stalls, TIMES_STALLS, Tally};
-pub use thread::{Thread, ThreadStatus};
+pub use thread::{Thread, ThreadStatus, field_holder};

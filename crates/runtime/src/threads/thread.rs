@@ -46,10 +46,15 @@ pub enum ThreadStatus {
     Terminated = 0x2,
 }
 
+/// The object that has the status and settings of a `java.lang.Thread`. A virtual one has none.
+pub fn field_holder(thread: Raw<'_>) -> Option<Raw<'_>> {
+    if crate::release().has_thread_holder { HOLDER.get_raw(thread) } else { Some(thread) }
+}
+
 impl ThreadStatus {
     /// Sets it on a `java.lang.Thread`.
     pub fn store(self, thread: Raw<'_>) {
-        if let Some(holder) = HOLDER.get_raw(thread) {
+        if let Some(holder) = field_holder(thread) {
             STATUS.set_raw(holder, self as i32);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ijen_classfile::{Constant, Kind};
 use ijen_runtime::image::{Maker, resolve_among_loaded};
-use ijen_runtime::{Class, Env, Executor, KnownClass, Loader, Options, Raw, Result, Tiers, Vm};
+use ijen_runtime::{Class, Env, Executor, Loader, Options, Raw, Result, Tiers, Vm, vm};
 
 use super::{Notes, per_process, primer, recipe, variant};
 use crate::{JDK, Jdk, boot, threads};
@@ -31,7 +31,12 @@ pub fn make(
 ) -> io::Result<()> {
     let mut launch = variant::essence(&real.launch);
     launch.properties.extend(STOOD_IN_FOR.split(' ').map(|name| (name.into(), STAND_IN.into())));
-    let options = Options { tiers: Tiers::Interpreter, enable_preview: options.enable_preview, ..Options::default() };
+    let options = Options {
+        tiers: Tiers::Interpreter,
+        release: options.release,
+        enable_preview: options.enable_preview,
+        ..Options::default()
+    };
     let jdk = JDK.get_or_init(|| Jdk { class_path: real.class_path.without_extras(), launch, ..*real });
     // SAFETY: there is no other thread.
     unsafe { libc::clearenv() };
@@ -78,7 +83,10 @@ fn fill_and_write(env: &mut Env<'_>, maker: Maker, recipe: &[u8], out: &mut dyn 
 }
 
 fn fill(env: &mut Env<'_>, recipe: &[u8]) -> Result<()> {
-    READY.lines().try_for_each(|name| KnownClass::new(name).initialize(env).map(drop))?;
+    for name in READY.lines() {
+        // An older release may lack it.
+        vm().boot_loader.load(env, name.as_bytes())?.into_iter().try_for_each(|class| class.initialize(env))?;
+    }
     primer::prime(env)?;
     recipe::follow(env, recipe)
 }

@@ -17,7 +17,7 @@ use std::sync::OnceLock;
 use ijen_cache::{Cache, Name};
 use ijen_runtime::image::Image;
 use ijen_runtime::{Executor, Loader, Options};
-pub use per_process::{apply_module_options, renew};
+pub use per_process::{apply_module_options, renew, start_library_threads};
 pub use recipe::note_call_site;
 
 use crate::Jdk;

@@ -3,8 +3,7 @@
 //! `System.initPhase1` and `initPhase3` run in every process. Only the module system and what is the same everywhere
 //! come from the image.
 
-use ijen_classfile::MemberKey;
-use ijen_runtime::{Class, Env, KnownClass, KnownField, KnownMethod, Reference, Result, Value, vm};
+use ijen_runtime::{Class, Env, KnownClass, KnownField, KnownMethod, Reference, Result, Value, release, vm};
 
 use crate::boot::{get_static, set_static};
 use crate::jdk;
@@ -47,13 +46,17 @@ const RUN_AGAIN: [(&str, &str); 9] = [
 const OF_THE_PROCESS: [&str; 4] =
     ["java/lang/Thread", "java/lang/ThreadGroup", "java/util/Properties", "java/util/Random"];
 
-fn loaded<const N: usize>(names: [&str; N]) -> Vec<&'static Class> {
+fn loaded<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'static Class> {
     names.into_iter().filter_map(|name| vm().boot_loader.find_loaded(name.as_bytes())).collect()
+}
+
+fn initialized_anew() -> Vec<&'static Class> {
+    loaded(INITIALIZED_ANEW.into_iter().chain(release().initialized_anew.iter().copied()))
 }
 
 /// The classes that read properties in every process, as well as when an image is made.
 pub fn rereading_classes() -> Vec<&'static Class> {
-    [loaded(INITIALIZED_ANEW), loaded(RUN_AGAIN.map(|entry| entry.0))].concat()
+    [initialized_anew(), loaded(RUN_AGAIN.map(|entry| entry.0))].concat()
 }
 
 /// Whether each process calls the C functions of this class that an image has.
@@ -83,14 +86,14 @@ pub fn forget(env: &mut Env<'_>) -> Result<Vec<&'static Class>> {
         loader.object().inspect(|&loader| CLASS_PATH.set(env, loader, None));
         REMOVE.call(env, &[catalogs, loader])?;
     }
-    for (class, names) in RUN_AGAIN {
+    for (class, names) in RUN_AGAIN.into_iter().chain(release().set_anew.iter().copied()) {
         let is_named = |name: &[u8]| names.split(' ').any(|it| it.as_bytes() == name);
         let fields = KnownClass::new(class).load(env)?.fields();
         fields.filter(|field| is_named(field.name())).for_each(|field| field.clear_static(env));
     }
     crate::threads::forget_groups();
-    ijen_runtime::image::forget_initialization(env, &loaded(INITIALIZED_ANEW));
-    Ok([loaded(INITIALIZED_ANEW), loaded(OF_THE_PROCESS)].concat())
+    ijen_runtime::image::forget_initialization(env, &initialized_anew());
+    Ok([initialized_anew(), loaded(OF_THE_PROCESS)].concat())
 }
 
 /// Sets the two constants of a process that belong to classes whose other statics must stay.
@@ -105,9 +108,22 @@ pub fn renew(env: &mut Env<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Calls a static method whose result, which differs between releases, is of no use.
+fn call_again(env: &mut Env<'_>, class: &'static Class, name: &str, arguments: &[Value<'_>]) -> Result<()> {
+    let mut methods = class.methods().iter();
+    let method = methods.find(|it| it.name() == name.as_bytes() && it.argument_kinds().count() == arguments.len());
+    env.call(method.unwrap_or_else(|| ijen_runtime::fatal(format_args!("the JDK lacks {class}.{name}"))), arguments)
+        .map(drop)
+}
+
+/// For a release whose `initPhase1` does not start them.
+pub fn start_library_threads(env: &mut Env<'_>) -> Result<()> {
+    let starters = loaded(release().thread_starters.iter().copied());
+    starters.into_iter().try_for_each(|class| call_again(env, class, "<clinit>", &[]))
+}
+
 /// What `System.initPhase2` does with the command line, but for choosing and defining modules.
 pub fn apply_module_options(env: &mut Env<'_>) -> Result<()> {
-    const ON_LAYER: &str = "(Ljava/lang/ModuleLayer;)V";
     static CONFIGURATION: KnownField<Reference> = KnownField::new("java/lang/ModuleLayer", "cf");
     static SET_LEVEL: KnownMethod = KnownMethod::new("jdk/internal/misc/VM", "initLevel", "(I)V");
     if super::variant::has_module_options(&jdk().launch) {
@@ -115,21 +131,15 @@ pub fn apply_module_options(env: &mut Env<'_>) -> Result<()> {
             (KnownClass::new(BOOTSTRAP).load(env)?, KnownClass::new("java/lang/System").load(env)?);
         let layer = get_static(env, system, "bootLayer", "Ljava/lang/ModuleLayer;");
         let configuration = layer.object().and_then(|layer| CONFIGURATION.get(env, layer));
-        let steps: [(&str, &str, &[Value<'_>]); 6] = [
-            ("<clinit>", "()V", &[]),
-            ("addModules", "()Ljava/util/Set;", &[]),
-            ("checkIncubatingStatus", "(Ljava/lang/module/Configuration;)V", &[configuration.into()]),
-            ("addExtraReads", ON_LAYER, &[layer]),
-            ("addExtraExportsAndOpens", ON_LAYER, &[layer]),
-            ("addEnableNativeAccess", ON_LAYER, &[layer]),
+        let steps: [(&str, &[Value<'_>]); 6] = [
+            ("<clinit>", &[]),
+            ("addModules", &[]),
+            ("checkIncubatingStatus", &[configuration.into()]),
+            ("addExtraReads", &[layer]),
+            ("addExtraExportsAndOpens", &[layer]),
+            ("addEnableNativeAccess", &[layer]),
         ];
-        for (name, descriptor, arguments) in steps {
-            let method = bootstrap.declared_method(&MemberKey::new(name.as_bytes(), descriptor.as_bytes()));
-            env.call(
-                method.unwrap_or_else(|| ijen_runtime::fatal(format_args!("the JDK lacks {bootstrap}.{name}"))),
-                arguments,
-            )?;
-        }
+        steps.into_iter().try_for_each(|(name, arguments)| call_again(env, bootstrap, name, arguments))?;
     }
     SET_LEVEL.call(env, &[2.into()]).map(drop)
 }
