@@ -55,7 +55,7 @@ fn refuse_reflection(env: &mut Env<'_>, name: &str) -> Result<()> {
 }
 
 /// The method that a resolved member names.
-pub(super) fn method_of(member: Raw<'_>) -> Option<&'static Method> {
+pub fn method_of(member: Raw<'_>) -> Option<&'static Method> {
     // SAFETY: only `set_method` stores there.
     Some(METHOD.get_raw(member)).filter(|&address| address != 0).map(|address| unsafe { Method::at(address) })
 }
