@@ -1,5 +1,5 @@
 // gc-stress: 500
-// also: -XX:+DeoptimizeALot
+// also: -XX:+DeoptimizeALot -XX:ReservedCodeCacheSize=100k
 import java.io.InputStream;
 import java.lang.ref.WeakReference;
 import java.util.concurrent.Semaphore;

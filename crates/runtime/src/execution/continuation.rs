@@ -20,13 +20,13 @@ use ijen_abi::ObjRef;
 use ijen_abi::object::ARRAY_ELEMENTS;
 use ijen_abi::records::LockEntry;
 use ijen_classfile::Kind;
-use smallvec::SmallVec;
 
-use super::code::{Code, CodeKind};
+use super::code::CodeKind;
 use super::frame::{EXIT_SIZE, METHOD};
+use super::frame_memo::FrameMemo;
 use super::{Activation, Frame};
 use crate::threads::Ticket;
-use crate::{Class, Env, Method, Obj, Raw, Result};
+use crate::{Class, Env, Method, Obj, Raw, Result, Thread};
 
 /// The address of the native method whose frames are base frames.
 static BASE_METHOD: AtomicU32 = AtomicU32::new(0);
@@ -72,6 +72,18 @@ pub enum Switch {
     Leave { fp: usize },
     /// With `words` on the stack from `sp` up, and a return from the frame at `fp` among them.
     Resume { words: *const [u64], sp: usize, fp: usize, pause: Pause },
+}
+
+/// What a thread keeps from one switch to the next.
+#[derive(Default)]
+pub(crate) struct Freezer {
+    memo: FrameMemo,
+    /// The addresses of the references in the frames that are being frozen.
+    slots: Vec<usize>,
+    /// Their keepers and mirrors, which never move.
+    kept: Vec<ObjRef>,
+    /// The stack that the last switch resumed.
+    thawed: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -278,40 +290,70 @@ impl<'s> Env<'s> {
         &mut self,
         (pause, monitor): (Pause, Option<Obj<'_>>),
         keeps_monitors: bool,
-        spare: Option<FrozenStack<'s>>,
+        mut spare: Option<FrozenStack<'s>>,
     ) -> Result<Result<FrozenStack<'s>, Pinned>> {
-        let mut slots = SmallVec::<[*const ObjRef; 64]>::new();
-        let mut codes = SmallVec::<[&'static Code; 32]>::new();
-        let mut kept = SmallVec::<[ObjRef; 32]>::new();
-        let extent = self.survey(pause, keeps_monitors, |frame| {
-            frame.visit_references(&mut |slot| slots.extend((!slot.is_null()).then_some(&raw const *slot)));
-            if let CodeKind::Interpreter = frame.code.kind {
-                let class = frame.unoptimized().map(|activation| activation.method.class());
-                kept.extend(class.filter(|class| class.is_unloadable()).map(Class::mirror_reference));
-            } else if codes.last().is_none_or(|&last| !std::ptr::eq(last, frame.code)) {
-                codes.push(frame.code);
+        let thread = self.thread();
+        // A collection can free a keeper that nothing refers to yet, so the frames are surveyed again after one.
+        loop {
+            // SAFETY: it is this thread's, and is not used after anything here allocates.
+            let Freezer { memo, slots, kept, .. } = unsafe { &mut *thread.freezer.get() };
+            let (epoch, mut lacks_keeper) = (Thread::epoch(), false);
+            slots.clear();
+            kept.clear();
+            // SAFETY: the frames are this thread's.
+            let extent =
+                self.survey(pause, keeps_monitors, |frame| match unsafe { memo.describe(frame, epoch, slots) } {
+                    Some(keeper) if keeper.is_null() || kept.last() == Some(&keeper) => {}
+                    Some(keeper) => kept.push(keeper),
+                    None => lacks_keeper = true,
+                });
+            let extent = match extent {
+                Ok(extent) => extent,
+                Err(pinned) => return Ok(Err(pinned)),
+            };
+            let locks = thread.locked_objects().len() - extent.outer_locks;
+            let words = HEADER_WORDS + (extent.bottom - extent.top) / 8 + top_link(pause) + locks;
+            let lengths = [words, 1 + slots.len() + locks + kept.len()];
+            if lacks_keeper {
+                self.hold_keepers(pause, keeps_monitors)?;
+                continue;
             }
-        });
-        let Extent { top, bottom, outer_locks } = match extent {
-            Ok(extent) => extent,
-            Err(pinned) => return Ok(Err(pinned)),
-        };
-        for code in codes {
-            // Neither keepers nor mirrors move.
-            kept.push(code.keeper(self)?.raw(self).reference());
-        }
-
-        let (thread, start) = (self.thread(), top - 8 * top_link(pause));
-        let (stack_words, lock_words) = ((bottom - start) / 8, thread.locked_objects().len() - outer_locks);
-        let mut array = |spare: Option<Obj<'s>>, kind, length| match spare {
             // One that was made for a deep stack is not kept for a shallow one.
-            Some(spare) if (length..4 * length + 64).contains(&spare.raw(self).length()) => Ok(spare),
-            _ => self.new_array_of(Class::primitive(kind), length as i32),
-        };
-        let words = array(spare.map(|it| it.words), Kind::Long, HEADER_WORDS + stack_words + lock_words)?;
-        let used = 1 + slots.len() + lock_words + kept.len();
-        let frozen = FrozenStack { words, references: array(spare.map(|it| it.references), Kind::Reference, used)? };
+            let fits = |array: &Obj<'_>, length| (length..4 * length + 64).contains(&array.raw(self).length());
+            let words = spare.map(|it| it.words).filter(|words| fits(words, lengths[0]));
+            let references = spare.map(|it| it.references).filter(|references| fits(references, lengths[1]));
+            let mut array = |old: Option<Obj<'s>>, kind, length| {
+                old.map_or_else(|| self.new_array_of(Class::primitive(kind), length as i32), Ok)
+            };
+            let frozen = FrozenStack {
+                words: array(words, Kind::Long, lengths[0])?,
+                references: array(references, Kind::Reference, lengths[1])?,
+            };
+            if Thread::epoch() == epoch {
+                self.pack(frozen, extent, pause, monitor);
+                return Ok(Ok(frozen));
+            }
+            spare = Some(frozen);
+        }
+    }
 
+    /// Gives the code of the innermost continuation's frames keepers, which last for this scope.
+    #[cold]
+    fn hold_keepers(&mut self, pause: Pause, keeps_monitors: bool) -> Result<()> {
+        let mut codes = Vec::new();
+        let _ = self.survey(pause, keeps_monitors, |frame| codes.push(frame.code));
+        codes.retain(|code| !matches!(code.kind, CodeKind::Interpreter));
+        codes.into_iter().try_for_each(|code| code.keeper(self).map(drop))
+    }
+
+    /// The freezer has what the frames hold, and `frozen` has room for them.
+    fn pack(&self, frozen: FrozenStack<'_>, extent: Extent, pause: Pause, monitor: Option<Obj<'_>>) {
+        let (thread, Extent { top, bottom, outer_locks }) = (self.thread(), extent);
+        // SAFETY: it is this thread's.
+        let Freezer { slots, kept, .. } = unsafe { &*thread.freezer.get() };
+        let start = top - 8 * top_link(pause);
+        let (stack_words, lock_words) = ((bottom - start) / 8, thread.locked_objects().len() - outer_locks);
+        let used = 1 + slots.len() + lock_words + kept.len();
         let locks = thread.take_locks(outer_locks);
         // SAFETY: the arrays are long enough and this thread's alone, and the frames are on its stack. No safepoint
         // comes between reading a reference and storing it.
@@ -329,7 +371,7 @@ impl<'s> Env<'s> {
             let (stack_words, lock_words) = (stack_words as u32, lock_words as u32);
             header.write(Header { stack_words, lock_words, first_reference: 0, pause, ticket: Ticket::default() });
             let mut previous = &raw mut (*header).first_reference;
-            let in_stack = slots.iter().map(|&slot| (slot as usize - start) as u32);
+            let in_stack = slots.iter().map(|&slot| (slot - start) as u32);
             let offsets = in_stack.chain((stack_words..stack_words + lock_words).map(|word| 8 * word));
             for (offset, reference) in offsets.zip(&mut references[1..]) {
                 *previous = offset;
@@ -338,11 +380,10 @@ impl<'s> Env<'s> {
             }
             *previous = u32::MAX;
             references[0] = monitor.map_or(ObjRef::NULL, |monitor| monitor.raw(self).reference());
-            references[used - kept.len()..used].copy_from_slice(&kept);
+            references[used - kept.len()..used].copy_from_slice(kept);
             frozen.references.raw(self).after_reference_stores(ARRAY_ELEMENTS as usize, used);
         }
         thread.switch.set(Some(Switch::Leave { fp: bottom }));
-        Ok(Ok(frozen))
     }
 
     /// Throws `StackOverflowError` unless `frozen` fits on this thread's stack.
@@ -357,7 +398,7 @@ impl<'s> Env<'s> {
     pub fn thaw(&self, frozen: FrozenStack<'_>) {
         let (thread, bottom) = (self.thread(), self.open_base_frame());
         // SAFETY: the buffer is this thread's, and its last switch is over.
-        let words = unsafe { &mut *thread.thawed.get() };
+        let words = unsafe { &mut (*thread.freezer.get()).thawed };
         let Header { stack_words, pause, .. } = frozen.unpack(self, words);
         let (stack, locks) = words.split_at_mut(stack_words as usize);
         let sp = bottom - size_of_val(stack);

@@ -54,14 +54,17 @@ impl Code {
         }
     }
 
-    /// The current thread must have a frame in this code.
-    #[inline]
-    pub(super) fn keeper<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
-        self.keeper.root().and_then(|root| root.get(env)).map_or_else(|| self.new_keeper(env), Ok)
+    /// The current thread must be running.
+    pub(super) fn existing_keeper(&self) -> Option<ObjRef> {
+        // SAFETY: the root lasts as long as the code.
+        self.keeper.root().map(|root| unsafe { root.slot().read_volatile() }).filter(|keeper| !keeper.is_null())
     }
 
-    #[cold]
-    fn new_keeper<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
+    /// The current thread must have a frame in this code.
+    pub(super) fn keeper<'s>(&self, env: &mut Env<'s>) -> Result<Obj<'s>> {
+        if let Some(keeper) = self.keeper.root().and_then(|root| root.get(env)) {
+            return Ok(keeper);
+        }
         let (class, length) = (Class::primitive(Kind::Reference).array_class(env)?, self.named_objects().len());
         let keeper = env.allocate_array(class, length as i32, true)?;
         for (index, object) in self.named_objects().into_iter().take(length).enumerate() {

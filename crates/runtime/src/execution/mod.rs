@@ -5,6 +5,7 @@ pub mod code;
 pub mod continuation;
 pub mod foreign;
 pub mod frame;
+mod frame_memo;
 mod hooks;
 mod keeper;
 pub mod origin;

@@ -139,6 +139,12 @@ impl Thread {
         self.is_running.store(false, Ordering::Release);
     }
 
+    /// For a running thread, a number that changes whenever the world has been stopped.
+    #[inline]
+    pub(crate) fn epoch() -> usize {
+        EPOCH.load(Ordering::Relaxed)
+    }
+
     /// Reads a field for a thread that is not running, which saves it a fence. `None` if `slot` holds null or the object
     /// may have moved meanwhile.
     ///

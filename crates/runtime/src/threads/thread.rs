@@ -11,7 +11,7 @@ use ijen_abi::records::{LockEntry, ThreadRecord};
 
 use super::monitor::Backoff;
 use super::{Event, Stalls};
-use crate::execution::continuation::Switch;
+use crate::execution::continuation::{Freezer, Switch};
 use crate::memory::{HandleStack, KnownClass, KnownField, Reference};
 use crate::{Env, Exception, Obj, Raw, Result, vm};
 
@@ -102,8 +102,7 @@ pub struct Thread {
     pub critical_sections: Cell<u32>,
     /// Set by the running routine or native method, for the stub that called it.
     pub switch: Cell<Option<Switch>>,
-    /// The stack that the last switch resumed.
-    pub(crate) thawed: UnsafeCell<Vec<u64>>,
+    pub(crate) freezer: UnsafeCell<Freezer>,
 }
 
 // SAFETY: the cells are touched by the thread itself, by the thread that has stopped the world, or, for `parked_on`,
