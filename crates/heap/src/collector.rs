@@ -18,6 +18,8 @@ use crate::{Collection, Config, Errand, Outcome, Pause, Roots, full, young};
 /// How much the background gives back at once, while allocation waits: of the heap, and of the heap's mark bits.
 const TRIM_STEP: usize = 4 * MIB;
 const UNMARK_STEP: usize = 256 * MIB;
+/// With more remembered objects than this, a young collection passes them to the background before marking ends.
+const MOST_REMEMBERED: usize = 300_000;
 
 /// A pause and the background take turns at the collector.
 pub struct Turns {
@@ -184,23 +186,28 @@ impl<R: Roots> Stopped<'_, R> {
     /// Does all but a full collection.
     fn run(&mut self, kind: Collection, start: Instant) -> Pause {
         let (is_resting, is_leaving) = (matches!(self.phase, Phase::Resting), self.spaces.old.evacuation.is_leaving());
+        let is_marking = matches!(self.phase, Phase::Marking(_));
         match kind {
             Collection::Full { .. } => Pause::Full,
             Collection::Old if is_resting && !self.policy.prefers_background(self.spaces) => Pause::Full,
             Collection::Old => {
-                self.policy.is_marking_requested = !matches!(self.phase, Phase::Marking(_));
+                self.policy.is_marking_requested = !is_marking;
                 self.start_marking_if_due();
                 Pause::Marking
             }
-            Collection::Background if matches!(self.phase, Phase::Marking(_)) => self.try_to_end_marking(),
-            Collection::Background if !is_resting || self.policy.is_marking_requested || !is_leaving => {
+            Collection::Background if is_marking && self.spaces.remembered.len() <= MOST_REMEMBERED => {
+                self.try_to_end_marking()
+            }
+            Collection::Background
+                if !is_marking && (!is_resting || self.policy.is_marking_requested || !is_leaving) =>
+            {
                 self.start_marking_if_due();
                 Pause::Marking
             }
             _ if !self.spaces.can_copy_young() || self.policy.is_full_due(self.spaces, is_resting) => Pause::Full,
             Collection::Young | Collection::Background => {
                 let done = self.young(start);
-                if kind == Collection::Background && done != Pause::Mixed {
+                if kind == Collection::Background && is_resting && done != Pause::Mixed {
                     // A batch that cannot be moved is not worth a pause again.
                     self.spaces.old.evacuation.cancel(self.spaces.pool.tables);
                 }

@@ -39,6 +39,7 @@ pub struct Policy {
     /// When the old space was last marked.
     live: usize,
     live_objects: usize,
+    growth: f64,
     young_since_old: usize,
     old_collections: usize,
     kept_young: usize,
@@ -65,6 +66,7 @@ impl Policy {
             marking_time: None,
             live: 0,
             live_objects: 0,
+            growth: 1.0,
             young_since_old: 0,
             old_collections: 0,
             kept_young: 0,
@@ -154,7 +156,7 @@ impl Policy {
 
     pub fn after_full(&mut self, spaces: &Spaces, pause: Duration) {
         const TYPICAL_OBJECT: usize = 32;
-        let growth = self.after_old(spaces, pause).clamp(0.5, 1.5);
+        let growth = self.after_old(spaces, pause, 0.5, 1.5);
         (self.last_collection, self.kept_young, self.is_marking_requested) = (self.last_old, 0, false);
         self.live_objects = self.live / TYPICAL_OBJECT;
         (self.large_share, self.large_promoted) = (0.0, spaces.large.promoted_bytes);
@@ -163,19 +165,21 @@ impl Policy {
     }
 
     pub fn after_marking(&mut self, spaces: &Spaces, effort: &Effort) {
-        let growth = self.after_old(spaces, effort.time.mul_f64(BACKGROUND_WEIGHT)).clamp(0.25, 1.0);
+        let growth = self.after_old(spaces, effort.time.mul_f64(BACKGROUND_WEIGHT), 0.25, 1.0);
         let large = spaces.large.promoted_bytes - replace(&mut self.large_promoted, spaces.large.promoted_bytes);
         (self.live_objects, self.large_share) = (effort.objects, large as f64 / (large + effort.promoted + 1) as f64);
         self.limit_old((self.live as f64 * growth) as usize + self.most_promoted(), effort.promoted_meanwhile);
     }
 
     /// Returns by how many times the live data the old space has earned to grow.
-    fn after_old(&mut self, spaces: &Spaces, cost: Duration) -> f64 {
+    fn after_old(&mut self, spaces: &Spaces, cost: Duration, least: f64, most: f64) -> f64 {
         let now = Instant::now();
         let share = cost.as_secs_f64() / (now - self.last_old).as_secs_f64();
         (self.last_old, self.young_since_old, self.live) = (now, 0, spaces.old_bytes());
         self.old_collections += 1;
-        share * GROWTH_PER_SHARE
+        // The share falls as the growth rises, so the two balance at their geometric mean.
+        self.growth = (self.growth * share * GROWTH_PER_SHARE).sqrt().clamp(least, most);
+        self.growth
     }
 
     pub fn schedule_marking(&mut self, spaces: &Spaces, cost: Duration) {
