@@ -79,7 +79,7 @@ pub fn jni_entry(method: &Method) -> usize {
         if is_synchronized {
             monitor_enter(&mut a, SUBJECT, Rax, taken);
         }
-        open_native_frame(&mut a, method.argument_slots());
+        open_native_frame(&mut a, method.argument_kinds());
         if is_synchronized {
             a.mov(W32, Mem::at(FRAME, MONITOR), SUBJECT);
         }
@@ -149,17 +149,22 @@ pub fn leave_java(
     a.close_frame_and_return();
 }
 
-pub fn open_native_frame(a: &mut Emitter, slots: usize) {
+pub fn open_native_frame(a: &mut Emitter, kinds: impl Iterator<Item = Kind>) {
+    let widths: Vec<_> = kinds.flat_map(|kind| if kind.slots() == 2 { &[W64, W64][..] } else { &[W32] }).collect();
     a.open_frame();
     a.mov(W64, Rax, CALLEE);
     a.shl(W64, Rax, 32);
     a.push(Rax);
     a.push(0);
     a.push(Rax);
-    for slot in 0..slots {
+    for (slot, &&width) in widths.iter().enumerate() {
         match ARGUMENTS.get(slot) {
             Some(&register) => a.push(register),
-            None => a.push(Mem::at(FRAME, 16 + 8 * (slots - 1 - slot) as i32)),
+            None => {
+                // A load that is wider than the caller's store would wait for that to reach the cache.
+                a.mov(width, Rax, Mem::at(FRAME, 16 + 8 * (widths.len() - 1 - slot) as i32));
+                a.push(Rax);
+            }
         }
     }
 }

@@ -41,8 +41,8 @@ pub fn downcall_stub(plan: &Downcall) -> usize {
             (kind, place, slots - usize::from(kind.slots()))
         };
         let parameters: Vec<_> = plan.parameters.iter().map(with_slot).collect();
+        c_calls::open_native_frame(&mut a, plan.parameters.iter().map(|it| it.0).chain([Kind::Reference]));
         if plan.is_critical {
-            c_calls::open_native_frame(&mut a, slots + 1);
             a.mov(W64, NATIVE_FRAME, FRAME);
             pass_arguments(&mut a, &parameters);
             call(&mut a, plan, &parameters);
@@ -50,7 +50,6 @@ pub fn downcall_stub(plan: &Downcall) -> usize {
             a.close_frame_and_return();
         } else {
             let (check, checked) = (a.label(), a.label());
-            c_calls::open_native_frame(&mut a, slots + 1);
             a.cmp(W64, Rsp, STACK_LIMIT);
             a.jump_if(Cond::Below, check);
             a.bind(checked);
