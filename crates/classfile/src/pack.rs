@@ -4,9 +4,9 @@
 //! classes | names and descriptors | string literals | other texts | line and variable tables
 //! ```
 //!
-//! The index can lead anywhere, so each text is there once. Pool indexes stay as they are. A method has no `Code`
-//! among its attributes, and the body of that ends in the offset of its own attributes. What only a verifier or a
-//! debugger reads is left out.
+//! The index can lead anywhere, so equal pool entries are there once. Pool indexes stay as they are. A method has no
+//! `Code` among its attributes, and the body of that ends in the offset of its own attributes. What only a verifier or
+//! a debugger reads is left out.
 
 use hashbrown::HashMap;
 
@@ -25,11 +25,13 @@ pub struct Packed {
 /// The classes must be sound, and need no verifying.
 pub fn pack(classes: &[ClassImage<'_>]) -> Packed {
     // An offset of zero stands for nothing.
-    let mut packer = Packer { bytes: vec![0], texts: HashMap::new(), code_attributes: Vec::new() };
+    let mut packer = Packer { bytes: vec![0], constants: HashMap::new(), code_attributes: Vec::new() };
     let mut indexes: Vec<_> = classes.iter().map(|&class| packer.class(class)).collect();
     for texts_of in [names, literals, all_texts] {
         for (&class, index) in classes.iter().zip(&mut indexes) {
-            texts_of(class).into_iter().for_each(|at| index[header::WORDS + usize::from(at)] = packer.text(class, at));
+            texts_of(class)
+                .into_iter()
+                .for_each(|at| index[header::WORDS + usize::from(at)] = packer.constant(class, at));
         }
     }
     for (link, attributes) in std::mem::take(&mut packer.code_attributes) {
@@ -68,7 +70,7 @@ fn is_kept(attribute: &[u8]) -> bool {
 
 struct Packer<'a> {
     bytes: Vec<u8>,
-    texts: HashMap<&'a [u8], u32>,
+    constants: HashMap<&'a [u8], u32>,
     /// Each with where its offset belongs.
     code_attributes: Vec<(usize, Attributes<'a>)>,
 }
@@ -80,9 +82,13 @@ impl<'a> Packer<'a> {
         u32::try_from(self.bytes.len() - bytes.len()).expect("the classes take under 4 GiB")
     }
 
-    fn text(&mut self, class: ClassImage<'a>, at: u16) -> u32 {
-        let entry = &class.bytes[class.entry(at)..][..3 + class.utf8(at).len()];
-        let start = *self.texts.entry(entry).or_insert(self.bytes.len() as u32);
+    fn constant(&mut self, class: ClassImage<'a>, at: u16) -> u32 {
+        let size = match class.tag(at) {
+            tag::UTF8 => 3 + class.utf8(at).len(),
+            tag => 1 + usize::from(tag::SIZES[usize::from(tag)]),
+        };
+        let entry = &class.bytes[class.entry(at)..][..size];
+        let start = *self.constants.entry(entry).or_insert(self.bytes.len() as u32);
         if start as usize == self.bytes.len() { self.append(entry) } else { start }
     }
 
@@ -112,8 +118,7 @@ impl<'a> Packer<'a> {
         let mut index = class.index.to_vec();
         index[header::CONSTANT_COUNT] |= PACKED;
         for at in (1..class.constant_count()).filter(|&at| !matches!(class.tag(at), 0 | tag::UTF8)) {
-            let size = 1 + usize::from(tag::SIZES[usize::from(class.tag(at))]);
-            index[header::WORDS + usize::from(at)] = self.append(&class.bytes[class.entry(at)..][..size]);
+            index[header::WORDS + usize::from(at)] = self.constant(class, at);
         }
         let head = &class.bytes[class.header_offset()..];
         index[header::ACCESS] = self.append(&head[..8 + 2 * usize::from(u16_at(head, 6))]);

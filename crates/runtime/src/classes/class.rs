@@ -167,8 +167,8 @@ impl Class {
         self.methods().iter().filter_map(Method::existing_state).for_each(|state| account.claim(Use::Classes, state));
     }
 
-    /// Whether its bytes are those in the JDK's image.
-    pub(crate) fn is_read_in_place(&self) -> bool {
+    /// Whether its bytes are those in the JDK's image, or have been packed from there.
+    pub fn is_read_in_place(&self) -> bool {
         matches!(self.form, Form::Declared { bytes: Cow::Borrowed(_), .. })
     }
 

@@ -22,8 +22,9 @@ fn is_of_jdk(class: &Class) -> bool {
     let is_stored = |module| jdk().class_path.image.find_class(module, class.name()).is_some();
     class.is_trusted()
         && !class.is_hidden()
+        && !class.is_array()
         && class.loader().is_permanent()
-        && class.module().name().is_some_and(is_stored)
+        && (class.is_read_in_place() || class.module().name().is_some_and(is_stored))
 }
 
 /// The interface of the lambda that an `invokedynamic` makes, if that is what it does.
