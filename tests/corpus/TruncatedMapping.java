@@ -24,7 +24,7 @@ public class TruncatedMapping {
             Thread.sleep(1);
             System.out.println(what + ": no error");
         } catch (InternalError e) {
-            System.out.println(what + ": " + e.getMessage());
+            System.out.println(what + ": " + e.getMessage().contains("unsafe memory access"));
         }
     }
 

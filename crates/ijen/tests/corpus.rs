@@ -96,7 +96,7 @@ impl Program {
 
     fn check(&self, mode: &str) -> Result<(), Failed> {
         let expected = if is_older() {
-            self.observed.get_or_init(|| self.run(JDK.tool("java"), "").0).clone()
+            self.observed.get_or_init(|| self.run(JDK.tool("java"), "-Xint").0).clone()
         } else {
             fs::read_to_string(&self.expected).map_err(|error| format!("{error}: run `cargo xtask bless`"))?
         };
