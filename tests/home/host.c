@@ -46,9 +46,9 @@ int main(int count, char **arguments) {
     JavaVMOption options[] = {{arguments[2]}, {"-Dgreeting=hello"}, {"-Xmx64m"}, {"-Xunknown"}};
     JavaVMInitArgs settings = {JNI_VERSION_1_8, 4, options, JNI_TRUE};
     printf("created: %d\n", create(&vm, (void **) &env, &settings));
-    printf("again: %d\n", create(&other, (void **) &other_env, &settings));
     list(&other, 1, &vms);
     printf("after: %d %d\n", vms, other == vm);
+    printf("again: %d\n", create(&other, (void **) &other_env, &settings));
 
     JNINativeMethod native = {"useStack", "(I)I", use_stack};
     (*env)->RegisterNatives(env, (*env)->FindClass(env, "Guest"), &native, 1);

@@ -32,5 +32,11 @@ pub(crate) fn map_fixed(range: Range<usize>, protection: i32) -> io::Result<()> 
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
     // SAFETY: with `MAP_FIXED_NOREPLACE` no existing mapping is affected.
     let mapped = unsafe { libc::mmap(range.start as *mut _, range.len(), protection, flags, -1, 0) };
-    if mapped == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
+    match (mapped == libc::MAP_FAILED).then(io::Error::last_os_error) {
+        Some(error) if error.kind() == io::ErrorKind::AlreadyExists => Err(io::Error::new(
+            error.kind(),
+            format!("{:#x} is taken, as it may be in a program that is not position-independent", range.start),
+        )),
+        error => error.map_or(Ok(()), Err),
+    }
 }

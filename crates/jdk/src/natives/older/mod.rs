@@ -9,9 +9,10 @@ use super::binding::{natives, nothing};
 use super::{counters, object, reflection, stack_trace, thread, unsafe_access};
 
 pub fn find(class: &[u8], name: &[u8]) -> Option<NativeFunction> {
-    let groups: &[fn(&[u8], &[u8]) -> _] = match release().number {
-        ..=17 => &[until_17::find, until_21::find, security::find, stack_walker::find],
-        ..=21 => &[until_21::find, security::find, stack_walker::find],
+    type Find = fn(&[u8], &[u8]) -> Option<NativeFunction>;
+    let groups: &[Find] = match release().number {
+        17 => &[until_17::find, until_21::find, security::find, stack_walker::find],
+        21 => &[until_21::find, security::find, stack_walker::find],
         _ => &[],
     };
     groups.iter().find_map(|find| find(class, name))
