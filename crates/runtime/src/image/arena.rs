@@ -100,8 +100,11 @@ fn extend(bytes: usize, alignment: usize) -> *mut u8 {
         let start = link.load(Relaxed);
         if start + bytes <= end {
             link.store(next.load(Relaxed), Relaxed);
-            // SAFETY: the rest of the hole is free.
-            (start + bytes < end).then(|| unsafe { make_hole(start + bytes..end) });
+            // Nothing that comes here would fit in less, and it would lengthen every search.
+            if end - (start + bytes) > SMALL_GRAINS * GRAIN {
+                // SAFETY: the rest of the hole is free.
+                unsafe { make_hole(start + bytes..end) };
+            }
             return start as *mut u8;
         }
         link = next;
