@@ -91,6 +91,14 @@ impl Executor for Engine {
         x64::downcall_stub(plan)
     }
 
+    fn forwarding_entry(&self) -> usize {
+        x64::forwarding_entry()
+    }
+
+    fn classes_redefined(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]) {
+        optimizing::classes_redefined(env, world, classes);
+    }
+
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>) {
         optimizing::call_site_changed(env, site);
     }

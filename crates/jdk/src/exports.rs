@@ -200,7 +200,7 @@ refusing! { "it verifies classes without libverify":
 refusing! { "it is not written yet":
     JVM_DefineArchivedModules JVM_DumpClassListToFile JVM_DumpDynamicArchive JVM_InitAgentProperties
     JVM_LogLambdaFormInvoker JVM_LookupLambdaProxyClassFromArchive JVM_NeedsClassInitBarrierForCDS
-    JVM_PrintWarningAtDynamicAgentLoad JVM_RegisterLambdaProxyClassForArchiving
+    JVM_RegisterLambdaProxyClassForArchiving
 }
 
 refusing! { "only JDK 21 or 17 has it, and Ijen binds the native method behind it directly":

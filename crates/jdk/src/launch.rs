@@ -91,6 +91,8 @@ pub struct Launch {
     pub show_settings: Option<String>,
     /// `--dry-run`: load the main class but do not run it.
     pub dry_run: bool,
+    /// What follows each `-javaagent:`.
+    pub agents: Vec<OsString>,
     /// Whether a `com.sun.management` property asks for the JMX server.
     pub starts_management: bool,
     pub traces: Traces,
@@ -107,8 +109,13 @@ pub struct Launch {
 }
 
 impl Launch {
+    /// `None` unless the boolean flag was given.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.flags.iter().rfind(|given| given.0 == name).map(|given| given.1 == FlagValue::Boolean(true))
+    }
+
     /// For a flag that is off by default.
-    pub fn is_on(&self, flag: &str) -> bool {
-        self.flags.iter().rfind(|given| given.0 == flag).is_some_and(|given| given.1 == FlagValue::Boolean(true))
+    pub fn is_on(&self, name: &str) -> bool {
+        self.flag(name) == Some(true)
     }
 }

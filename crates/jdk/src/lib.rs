@@ -3,6 +3,7 @@
 //! The natives that only the VM can answer are Rust functions in `natives`, bound directly. The rest are the JDK's own
 //! C code, called through `jni`.
 
+mod agents;
 mod boot;
 mod boxing;
 mod class_path;
@@ -23,8 +24,9 @@ mod x64;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
+use ijen_runtime::classes::Transformed;
 use ijen_runtime::execution::Activation;
-use ijen_runtime::{Class, Definition, Env, Library, Method, NativeFunction, Obj, Raw, Result, Value};
+use ijen_runtime::{Class, Definition, Env, Library, Loader, Method, NativeFunction, Obj, Raw, Result, Value};
 
 pub use boot::{embed, run};
 use class_path::BootClassPath;
@@ -49,6 +51,10 @@ fn jdk() -> &'static Jdk {
 impl Library for Jdk {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>> {
         self.class_path.find(name)
+    }
+
+    fn transform(&self, env: &mut Env<'_>, loader: &'static Loader, definition: &Definition<'_>) -> Result<Option<Transformed>> {
+        agents::transform(env, loader, definition)
     }
 
     fn after_collection(&self, report: ijen_runtime::memory::CollectionReport) {

@@ -117,6 +117,9 @@ fn dispatch_pending(env: &mut Env<'_>) -> Result<()> {
     for (signal, count) in PENDING.iter().enumerate() {
         for _ in 0..count.swap(0, Ordering::SeqCst) {
             if signal as c_int == libc::SIGQUIT {
+                if env.blocked(crate::agents::attach::start_if_asked) {
+                    continue;
+                }
                 let text = threads::snapshot::dump(env, false);
                 // A closed stream is no reason to stop.
                 let _ = env.blocked(|| writeln!(std::io::stdout(), "{text}"));

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ijen_abi::address::NO_CLASS;
 use ijen_jit::{Assumption, CompiledCode, Gate, LinkGuard, ObjectId, Relocation};
-use ijen_runtime::classes::ClassKey;
+use ijen_runtime::classes::{ClassKey, redefinitions};
 use ijen_runtime::execution::code::{CodeKind, Reservation};
 use ijen_runtime::memory::account::{Account, Use};
-use ijen_runtime::{Class, Env, Loader};
+use ijen_runtime::{Class, Env, Loader, Method};
 use parking_lot::Mutex;
 
 use super::code::{Installed, OptimizedCode};
@@ -205,6 +205,10 @@ pub fn install(
         Source::Compiler { is_tailored } => (None, Reliances::default(), is_tailored),
         Source::Cache(checked) => (Some(checked.0), checked.1, false),
     };
+    let is_outdated = |method: &Method| method.class().is_redefined_since(tables.redefinitions);
+    if redefinitions() > tables.redefinitions && tables.methods().any(is_outdated) {
+        return Err(Refusal::Stale);
+    }
     let mut linker = Linker { relocations, assumptions, closed_guards: link_guards, replay };
     linker.decide(env, &tables, registry, &mut reliances)?;
 

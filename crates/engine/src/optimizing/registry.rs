@@ -249,6 +249,16 @@ pub fn abandon(env: &mut Env<'_>, code: &'static Code) {
     });
 }
 
+pub fn classes_redefined(env: &Env<'_>, world: &World, classes: &[&'static Class]) {
+    let (mut registry, classes) = (lock(env), classes.iter().copied().collect::<HashSet<_>>());
+    for code in registry.all.clone().into_iter().filter(|code| !code.is_invalid.load(Relaxed)) {
+        if code.tables.methods().any(|method| classes.contains(method.class().original())) {
+            registry.retire(code, Setback::Blameless, format_args!("a class has been redefined"));
+            code.invalidate(world);
+        }
+    }
+}
+
 /// Frees all code but that which starts at one of `running`.
 pub fn evict(env: &Env<'_>, world: &World, running: &HashSet<usize>) {
     let mut registry = lock(env);

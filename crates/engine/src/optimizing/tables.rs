@@ -9,6 +9,8 @@ use ijen_runtime::memory::account::{Account, Use};
 use ijen_runtime::{Class, Env, Method, Raw};
 
 pub struct Tables {
+    /// How many there had been when the compiler began. Stored code knows of none.
+    pub redefinitions: u32,
     classes: Box<[AtomicPtr<Class>]>,
     /// Each method's class and its position there.
     methods: Box<[(ClassId, u16)]>,
@@ -24,6 +26,7 @@ pub struct Tables {
 impl Tables {
     pub fn new(classes: usize, methods: Vec<(ClassId, u16)>, objects: usize) -> Self {
         Self {
+            redefinitions: 0,
             classes: (0..classes).map(|_| AtomicPtr::default()).collect(),
             methods: methods.into(),
             references: (0..objects + classes).map(|_| AtomicU32::new(0)).collect(),

@@ -175,6 +175,11 @@ lazy_stubs! {
         a.jump_to(stubs::throw_selection_error());
     }
 
+    pub fn forwarding_entry(a) {
+        a.mov(W32, CALLEE, Mem::at(CALLEE, Method::SUCCESSOR));
+        a.jump_indirect(CALLEE_ENTRY);
+    }
+
     /// Leaves the current frame, and calls the method in `rax` with that frame's first locals.
     pub fn call_again(a) {
         a.mov(W32, CALLEE, Rax);

@@ -225,8 +225,12 @@ impl Reader<'_, '_> {
             ("-Xbootclasspath" | "-Xbootclasspath/p", Some(_)) => {
                 return refuse(format!("{name} is no longer a supported option."));
             }
-            ("-javaagent" | "-agentlib" | "-agentpath" | "-Xrunjdwp", Some(_)) => {
-                return refuse(format!("Ijen does not support agents: {option}"));
+            ("-javaagent", Some(agent)) => {
+                self.launch.agents.push(agent.into());
+                return self.option("--add-modules=java.instrument".as_ref());
+            }
+            ("-agentlib" | "-agentpath" | "-Xrunjdwp", Some(_)) => {
+                return refuse(format!("Ijen does not support native agents: {option}"));
             }
             ("-Xlog", Some("init=debug" | "init=trace")) => self.launch.boot_errors.has_stack_trace = true,
             ("-Xlog" | "-verbose", Some("gc")) | ("-verbosegc", None) => self.options.logs_collections = true,

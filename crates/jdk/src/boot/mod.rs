@@ -53,12 +53,14 @@ fn create_vm(options: Options, launch: Launch, executor: &'static dyn Executor) 
         halt(1);
     }
     raise_file_limit();
+    crate::agents::load();
     // A closed stream is no reason to stop.
     let _ = std::io::stdout().write_all(crate::flags::listing().as_bytes());
 }
 
 /// Ends the process, with no shutdown hooks.
 pub fn halt(status: i32) -> ! {
+    crate::agents::attach::remove_socket();
     if let Some(hook) = JDK.get().and_then(|jdk| jdk.launch.exit_hook) {
         // SAFETY: the embedding program vouches for the function.
         unsafe { std::mem::transmute::<usize, extern "C" fn(i32)>(hook)(status) };
@@ -89,6 +91,9 @@ fn boot_library(env: &mut Env<'_>) {
         halt(1);
     }
     ijen_runtime::vm().finish_boot();
+    if let Err(thrown) = env.scope(crate::agents::start) {
+        fatal(format_args!("an agent has failed to start: {}", describe(env, thrown)));
+    }
 }
 
 /// Waits for the program's threads and runs its hooks. It attaches the current thread, for good.

@@ -7,9 +7,10 @@ mod zip;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ijen_runtime::{Definition, Module, Package, fatal, vm};
+use parking_lot::RwLock;
 
 use crate::launch::Launch;
 use entry::Entry;
@@ -20,8 +21,8 @@ pub struct BootClassPath {
     pub image: &'static Image,
     /// `--patch-module`: each entry with its module.
     patches: Vec<(Vec<u8>, Entry)>,
-    /// `-Xbootclasspath/a`.
-    appended: Vec<Entry>,
+    /// `-Xbootclasspath/a`, and what agents add.
+    appended: RwLock<Vec<&'static Entry>>,
 }
 
 impl BootClassPath {
@@ -37,12 +38,17 @@ impl BootClassPath {
             patches
                 .extend(std::env::split_paths(OsStr::from_bytes(paths)).map(|path| (module.into(), Entry::new(path))));
         }
-        let appended = launch.boot_class_path.iter().cloned().map(Entry::new).collect();
-        Self { image: Box::leak(Box::new(image)), patches, appended }
+        let class_path = Self { image: Box::leak(Box::new(image)), patches, appended: RwLock::default() };
+        launch.boot_class_path.iter().for_each(|path| class_path.append(path.clone()));
+        class_path
+    }
+
+    pub fn append(&self, path: PathBuf) {
+        self.appended.write().push(Box::leak(Box::new(Entry::new(path))));
     }
 
     pub fn without_extras(&self) -> Self {
-        Self { image: self.image, patches: Vec::new(), appended: Vec::new() }
+        Self { image: self.image, patches: Vec::new(), appended: RwLock::default() }
     }
 
     pub fn find<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>> {
@@ -53,7 +59,7 @@ impl BootClassPath {
         };
         let bytes = match module {
             Some(module) => self.find_in_module(module, name)?,
-            None => self.appended.iter().find_map(|entry| entry.read_class(name))?.into(),
+            None => self.appended.read().iter().find_map(|entry| entry.read_class(name))?.into(),
         };
         Some(Definition {
             bytes,
@@ -84,7 +90,7 @@ impl BootClassPath {
 
     /// The entry of `-Xbootclasspath/a` that has the class `name`.
     pub fn appended_source(&self, name: &[u8]) -> Option<&Path> {
-        self.appended.iter().find(|entry| entry.read_class(name).is_some()).map(|entry| &*entry.path)
+        self.appended.read().iter().find(|entry| entry.read_class(name).is_some()).map(|entry| &*entry.path)
     }
 
     /// `bytes`, if they are part of the run-time image.

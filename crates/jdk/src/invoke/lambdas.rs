@@ -116,7 +116,7 @@ pub fn link<'s>(
             .define(env, Definition { bytes: bytes.into(), name: None, protection_domain, is_trusted, hidden })?;
         return adapter(env, class);
     }
-    let outer = SPINNING.replace(Some(Spinning::For(caller)));
+    let outer = SPINNING.replace(Some(Spinning::For(caller.original())));
     let linked = bootstrap(env);
     let Some(Spinning::Made(class)) = SPINNING.replace(outer).filter(|_| linked.is_ok()) else { return linked };
     if let Some((outcome, seal)) = stored.filter(|_| !class.is_trusted() && !may_run_initializer(class)) {

@@ -8,7 +8,7 @@ use ijen_runtime::{Env, Thread};
 
 use super::binding::Done;
 use super::{ERROR, JObject, JniEnv, OK};
-use crate::threads;
+use crate::{agents, threads};
 
 const DETACHED: i32 = -2;
 const WRONG_VERSION: i32 = -3;
@@ -28,7 +28,7 @@ static JAVA_VM: LazyLock<Box<[usize; 8]>> = LazyLock::new(|| {
     Box::new(functions.map(|function| function as usize))
 });
 
-fn java_vm() -> usize {
+pub fn java_vm() -> usize {
     std::ptr::from_ref::<Box<_>>(&JAVA_VM) as usize
 }
 
@@ -103,6 +103,7 @@ extern "C" fn detach() -> i32 {
 
 extern "C" fn get_env(_: usize, result: &mut JniEnv, version: i32) -> i32 {
     let (jni, status) = match Thread::current().filter(|_| exists()) {
+        _ if agents::is_version(version) => (JniEnv(agents::new_environment()), OK),
         None => (JniEnv(0), DETACHED),
         Some(thread) if is_supported_version(version) => (JniEnv::of(thread), OK),
         Some(_) => (JniEnv(0), WRONG_VERSION),

@@ -21,7 +21,7 @@ use std::sync::atomic::Ordering;
 use ijen_abi::ObjRef;
 use ijen_runtime::{Env, Obj, Result, Thread};
 
-pub use invocation::{find_boot_class, interfaces, is_supported_version};
+pub use invocation::{find_boot_class, interfaces, is_supported_version, java_vm};
 pub use native_method::link;
 
 const OK: i32 = 0;
@@ -51,7 +51,7 @@ impl JniEnv {
 pub struct JObject(usize);
 
 impl JObject {
-    fn of(object: Option<Obj<'_>>) -> Self {
+    pub fn of(object: Option<Obj<'_>>) -> Self {
         Self(object.map_or(0, |object| object.slot() as usize))
     }
 

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ijen_classfile::{Kind, descriptor};
-use ijen_runtime::classes::Hidden;
+use ijen_runtime::classes::{Hidden, TRANSFORMS};
 use ijen_runtime::known_classes::STRING;
 use ijen_runtime::{Class, Definition, Env, Exception, KnownClass, KnownField, Loader, Obj, Reference, Result, vm};
 
@@ -54,7 +55,7 @@ pub fn define(
     bytes: Vec<u8>,
     protection_domain: Option<Obj<'_>>,
 ) -> Result<&'static Class> {
-    let origin = super::inflater::origin_of(&bytes);
+    let origin = super::inflater::origin_of(&bytes).filter(|_| !TRANSFORMS.load(Relaxed));
     static FOR_ACCESSORS: KnownClass = KnownClass::new("jdk/internal/reflect/DelegatingClassLoader");
     let is_trusted = name.is_some_and(|name| name.starts_with(b"jdk/internal/reflect/"))
         && loader.raw_object(env).is_some_and(|object| FOR_ACCESSORS.is(object.class()));

@@ -56,6 +56,7 @@ pub struct Class {
     pub(super) has_finalizer: bool,
     pub(super) package: &'static Package,
     pub(super) superclass: Option<&'static Class>,
+    pub(super) edition_of: Option<&'static Class>,
     /// Every superinterface, the direct ones first.
     pub(super) all_interfaces: Box<[&'static Class]>,
     pub(super) direct_interfaces: u16,
@@ -352,6 +353,9 @@ impl Class {
     }
 
     fn is_proper_secondary_subtype_of(&self, other: &Self) -> bool {
+        if self.edition_of.or(other.edition_of).is_some() {
+            return self.original().is_subtype_of(other.original());
+        }
         if other.is_interface() {
             return self.all_interfaces.contains(&other);
         }

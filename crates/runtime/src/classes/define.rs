@@ -1,7 +1,7 @@
 //! Creating classes (JVMS 5.3.3 and 5.3.5).
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering};
 
 use ijen_abi::object::FIRST_FIELD;
 use ijen_abi::records::{ClassRecord, DISPLAY_LENGTH, Shape, ShapeKind, VTABLE};
@@ -13,7 +13,7 @@ use super::exclusion::Turn;
 use super::heritage::{Heritage, all_interfaces};
 use super::layout::{Layout, shape_kind};
 use super::vtable::VtablePlan;
-use super::{Class, ClassState, Loader, Method, Package};
+use super::{Class, ClassState, Loader, Method, Package, TRANSFORMS};
 use crate::execution::Outcome;
 use crate::image;
 use crate::memory::known_classes::{CLONEABLE, OBJECT, SERIALIZABLE};
@@ -41,6 +41,13 @@ pub struct Definition<'a> {
     /// Whether it is the JDK's own, and so is neither checked nor verified.
     pub is_trusted: bool,
     pub hidden: Option<Hidden<'a>>,
+}
+
+/// What agents have made of a class file.
+pub struct Transformed {
+    pub bytes: Vec<u8>,
+    /// What transforming starts from again, if that is not `bytes`.
+    pub untransformed: Option<Vec<u8>>,
 }
 
 /// What a [`Class`] is made from.
@@ -82,7 +89,15 @@ impl Loader {
         if !definition.is_trusted || hidden.is_some() {
             env.make_room_for_class(definition.bytes.len())?;
         }
-        let class = self.derive(env, definition)?;
+        let (mut definition, mut untransformed, mut is_transformed) = (definition, None, false);
+        if TRANSFORMS.load(Ordering::Relaxed) && hidden.is_none() {
+            env.check_may_run_java()?;
+            if let Some(transformed) = vm().library.transform(env, self, &definition)? {
+                (definition.bytes, untransformed, is_transformed) = (transformed.bytes.into(), transformed.untransformed, true);
+            }
+        }
+        let class = self.derive(env, definition, is_transformed)?;
+        untransformed.into_iter().for_each(|bytes| class.keep_untransformed(bytes));
         let _turn = Turn::take(env, self, class.name_hash);
         if let Some(existing) = self.find_loaded(class.name()) {
             return Ok(Err(existing));
@@ -110,14 +125,13 @@ impl Loader {
         Ok(if recorded == class { Ok(class) } else { Err(recorded) })
     }
 
-    fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>) -> Result<Box<Class>> {
+    fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>, is_transformed: bool) -> Result<Box<Class>> {
         let Definition { bytes, name, is_trusted, hidden, .. } = definition;
         let is_hidden = hidden.is_some();
-        // Like a class's key, it has 63 bits.
-        let hash = matches!(bytes, Cow::Owned(_)).then(|| ijen_cache::hash(&bytes) >> 1);
+        let hash = matches!(bytes, Cow::Owned(_)).then(|| content_hash(&bytes));
         // What passes only with preview features must not be taken to pass without.
         let check = hash.filter(|_| !is_trusted && !vm().options.enable_preview).map(Outcome::Format);
-        let is_sound = is_trusted || check.is_some_and(|check| vm().executor.recall_outcome(check).is_some());
+        let is_sound = is_trusted && !is_transformed || check.is_some_and(|check| vm().executor.recall_outcome(check).is_some());
         let checks = match (vm().options.verification, vm().options.enable_preview) {
             _ if is_sound => Checks::Trusted,
             (Verification::None, preview) => Checks::Lenient { preview },
@@ -169,6 +183,11 @@ impl Loader {
             form: Form::Declared { bytes, index, hash },
         }))
     }
+}
+
+/// Like a class's key, it has 63 bits.
+fn content_hash(bytes: &[u8]) -> u64 {
+    ijen_cache::hash(bytes) >> 1
 }
 
 pub(super) fn dotted(name: &[u8]) -> String {
@@ -234,6 +253,7 @@ fn assemble(parts: Parts) -> Box<Class> {
         is_trusted: parts.is_trusted,
         package,
         superclass,
+        edition_of: None,
         direct_interfaces: interfaces.len() as u16,
         all_interfaces: all_interfaces(interfaces, superclass),
         depth,
@@ -307,6 +327,32 @@ impl Class {
     pub(super) fn new_primitive(kind: Kind) -> &'static Self {
         let package = vm().boot_loader.package(b"java/lang");
         Box::leak(assemble(Parts::synthetic(Form::Primitive(kind), kind.name().into(), true, package)))
+    }
+
+    /// `bytes` declares what this class does.
+    pub(super) fn assemble_edition(&'static self, bytes: Vec<u8>, index: Box<[u32]>) -> Box<Self> {
+        let (image, is_bootstrap) = (ClassImage::new(&bytes, &index), self.loader().is_bootstrap());
+        let mut edition = assemble(Parts {
+            name: self.name.to_vec(),
+            access: self.access,
+            package: self.package,
+            superclass: self.superclass,
+            interfaces: self.direct_interfaces().to_vec(),
+            shape_kind: self.shape().kind,
+            layout: Layout::of(image, self.superclass, is_bootstrap),
+            plan: Some(VtablePlan::of(image, self.package, self.superclass).expect("the original overrides the same")),
+            is_hidden: false,
+            is_trusted: self.is_trusted,
+            is_unloadable: self.is_unloadable(),
+            form: Form::Declared { hash: Some(content_hash(&bytes)), bytes: bytes.into(), index },
+        });
+        edition.edition_of = Some(self);
+        edition.take_passing_key();
+        edition.shape().mirror.store(self.mirror_reference().0, Ordering::Relaxed);
+        // SAFETY: nothing else refers to the record yet.
+        let record = unsafe { &mut *edition.record.as_ptr::<ClassRecord>() };
+        (record.display, record.display_slot) = (self.record().display, 0);
+        edition
     }
 
     /// The class of arrays of this class.

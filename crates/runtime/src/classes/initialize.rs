@@ -6,6 +6,7 @@ use ijen_classfile::{Constant, Kind, MemberKey};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Class, ClassState, Method};
+use crate::linking::verification::Rewritten;
 use crate::memory::known_classes::ERROR;
 use crate::{Env, Exception, KnownField, KnownMethod, Obj, Reference, Result, Text, Thrown, vm};
 
@@ -31,14 +32,18 @@ impl Class {
 
         let _states = STATES.lock();
         if self.state() == ClassState::Loaded {
-            let (links, mut rewritten) = (self.link_slots().address(), rewritten.into_iter().peekable());
-            for method in self.methods() {
-                method.prepare(links, rewritten.next_if(|(other, _)| *other == method).map(|(_, code)| code));
-            }
+            self.prepare_methods(rewritten);
             vm().executor.class_linked(self);
             self.state.store(ClassState::Linked as u8, Ordering::Release);
         }
         Ok(())
+    }
+
+    pub(super) fn prepare_methods(&self, rewritten: Vec<Rewritten>) {
+        let (links, mut rewritten) = (self.link_slots().address(), rewritten.into_iter().peekable());
+        for method in self.methods() {
+            method.prepare(links, rewritten.next_if(|(other, _)| *other == method).map(|(_, code)| code));
+        }
     }
 
     /// For a boot image: the class is to be initialised again. The caller sees to the link slots that lead to it.

@@ -90,6 +90,11 @@ impl Class {
         classes.insert_unique(key, (ClassKey(key), self), |entry| entry.0.0);
     }
 
+    /// For a class that no table lists.
+    pub(super) fn take_passing_key(&self) {
+        self.key.store(u64::from(self.record_address()) | PASSING, Ordering::Relaxed);
+    }
+
     pub(super) fn release_key(&self) {
         if let Ok(entry) = CLASSES.write().find_entry(self.key().0, |entry| entry.1 == self) {
             entry.remove();

@@ -100,6 +100,8 @@ pub struct Method {
     pub profile: AtomicU32,
     dispatch: i32,
     class: u32,
+    /// The address of the method that runs in its place since its class was redefined, or zero.
+    successor: AtomicU32,
     argument_slots: u16,
     access: AccessFlags,
     position: u16,
@@ -125,6 +127,8 @@ impl Method {
     pub const DISPATCH: i32 = offset_of!(Self, dispatch) as i32;
     /// `u32`: the address of the class record.
     pub const CLASS: i32 = offset_of!(Self, class) as i32;
+    /// `u32`.
+    pub const SUCCESSOR: i32 = offset_of!(Self, successor) as i32;
     /// The address of its [`MethodState`], or null.
     pub const STATE: i32 = offset_of!(Self, state) as i32;
     /// `u16`.
@@ -146,6 +150,7 @@ impl Method {
             profile: AtomicU32::new(0),
             dispatch: dispatch.encode(),
             class,
+            successor: AtomicU32::new(0),
             argument_slots: image.argument_slots(),
             access: image.access(),
             position: image.position(),
@@ -340,9 +345,32 @@ impl Method {
         self.record.entry.load(Ordering::Acquire) as usize
     }
 
+    /// A method that has a successor keeps the entry that leads there.
     #[inline]
     pub fn set_entry(&self, address: usize) {
-        self.record.entry.store(address as u64, Ordering::Release);
+        if !self.is_superseded() {
+            self.record.entry.store(address as u64, Ordering::Release);
+        }
+    }
+
+    /// The world must be stopped.
+    pub(super) fn supersede(&self, successor: &Self, forwarding_entry: usize) {
+        self.set_entry(forwarding_entry);
+        self.successor.store(successor.address(), Ordering::Release);
+    }
+
+    #[inline]
+    pub fn is_superseded(&self) -> bool {
+        self.successor.load(Ordering::Relaxed) != 0
+    }
+
+    /// What a call of this method runs.
+    pub fn current(&'static self) -> &'static Self {
+        match self.successor.load(Ordering::Acquire) {
+            0 => self,
+            // SAFETY: an edition lives as long as its original.
+            successor => unsafe { Self::at(successor) },
+        }
     }
 
     /// Sets the entry only if it is still `old`.

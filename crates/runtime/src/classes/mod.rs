@@ -2,6 +2,7 @@
 
 mod class;
 mod define;
+mod edition;
 mod exclusion;
 mod field;
 mod heritage;
@@ -19,7 +20,9 @@ mod unload;
 mod vtable;
 
 pub use class::{Class, ClassState};
-pub use define::{Definition, Hidden};
+pub use define::{Definition, Hidden, Transformed};
+pub(crate) use edition::Editions;
+pub use edition::{Draft, Mismatch, TRANSFORMS, redefinitions};
 pub use field::Field;
 pub use key::ClassKey;
 pub(crate) use key::KeyTable;

@@ -150,7 +150,9 @@ pub(crate) fn unload_dead(env: &Env<'_>, world: &World) {
     let live_loaders = census.loaders.clone();
     drop(census);
 
-    let dead: Vec<_> = dead.into_iter().map(|(class, _)| class).collect();
+    let editions: Vec<_> = dead.iter().flat_map(|(class, _)| class.editions()).collect();
+    editions.iter().for_each(|edition| edition.shape().mirror.store(0, Ordering::Relaxed));
+    let dead: Vec<_> = editions.into_iter().chain(dead.into_iter().map(|(class, _)| class)).collect();
     if !dead.is_empty() {
         vm().executor.classes_unloaded(env, world, &dead);
         lookup_table::forget_unloadable_keys();

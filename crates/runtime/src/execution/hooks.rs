@@ -7,6 +7,7 @@ use ijen_cache::Cache;
 
 use super::foreign::Downcall;
 use super::{Activation, Arguments, Value};
+use crate::classes::Transformed;
 use crate::memory::CollectionReport;
 use crate::memory::account::Account;
 use crate::{Class, Definition, Env, Loader, Method, Obj, Raw, Result, World};
@@ -78,6 +79,12 @@ pub trait Executor: Sync {
     /// What `linkToNative` goes to for a `NativeEntryPoint` with this plan.
     fn downcall_stub(&self, plan: &Downcall) -> usize;
 
+    /// The entry of any method that passes its calls on to its successor.
+    fn forwarding_entry(&self) -> usize;
+
+    /// The methods of these classes have just been given successors.
+    fn classes_redefined(&self, env: &Env<'_>, world: &World, classes: &[&'static Class]);
+
     /// The target of a `CallSite` has just been changed.
     fn call_site_changed(&self, env: &mut Env<'_>, site: Obj<'_>);
 
@@ -102,6 +109,9 @@ pub type NativeFunction = fn(&mut Env<'_>, &'static Method, Arguments<'_>) -> Re
 /// The class library's side of the VM.
 pub trait Library: Sync {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
+
+    /// Shows agents a class file that is about to be defined. `None` if they leave it as it is.
+    fn transform(&self, env: &mut Env<'_>, loader: &'static Loader, definition: &Definition<'_>) -> Result<Option<Transformed>>;
 
     /// The world is still stopped.
     fn after_collection(&self, report: CollectionReport);

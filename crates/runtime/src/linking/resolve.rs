@@ -9,7 +9,7 @@ use ijen_classfile::{Constant, Kind, mutf8};
 
 use super::slot::{self, Slot};
 use super::{Adapter, MethodReference};
-use crate::classes::{ConstantCell, Dispatch};
+use crate::classes::{ConstantCell, Dispatch, Editions};
 use crate::memory::known_classes::LINKAGE_ERROR;
 use crate::memory::metadata::MetaSlice;
 use crate::{Class, Env, Exception, Field, Method, Result, Text, Value, vm};
@@ -24,6 +24,7 @@ pub(crate) struct Linkage {
     pub initialization_error: Option<ConstantCell>,
     /// Why the nest host that the class names is not its host.
     pub(super) nest_host_error: Option<Box<str>>,
+    pub editions: Option<Box<Editions>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -133,7 +134,7 @@ impl Class {
             let name = self.image().class_name(index);
             // No loader knows a hidden class, not even by the name in its class file.
             if name == self.image().name() {
-                return Ok(Slot::of_class(self));
+                return Ok(Slot::of_class(self.original()));
             }
             let class = self.loader().resolve(env, name)?;
             self.check_class_access(env, class)?;
@@ -250,13 +251,13 @@ impl Method {
         let (kind, initializer) =
             if field.access().is_static() { ("static", "<clinit>") } else { ("non-static", "<init>") };
         let may_store = |method: &Self| method.name() == initializer.as_bytes() || current.image().version().major < 53;
-        let culprit = if field.class() != current {
+        let culprit = if field.class() != current.original() {
             format!("class ({current}) than the field's declaring class")
         } else if !may_store(self) {
             format!("method ({}) than the initializer method {initializer} ", mutf8::to_str(self.name()))
         } else {
             // A static is stored before its class is initialised, when no slot is shared.
-            let is_shared = !field.access().is_static() || current.is_initialized();
+            let is_shared = !field.access().is_static() || current.original().is_initialized();
             return Ok(
                 is_shared && !current.methods().iter().any(|method| !may_store(method) && method.stores_through(index))
             );
@@ -309,9 +310,9 @@ impl Method {
             }
             InvokeKind::Special if !slot.has(slot::ADAPTER) => {
                 let named = named(env)?;
-                let target = current.select_special(env, named, method)?;
+                let target = current.original().select_special(env, named, method)?;
                 // JVMS 6.5: in an interface, the receiver must implement that very interface.
-                let receiver = (current.is_interface() && target.name() != b"<init>").then_some(current);
+                let receiver = (current.is_interface() && target.name() != b"<init>").then_some(current.original());
                 let wanted = Slot::of_method(target, receiver);
                 // The rare call that differs from what the entry resolved to is linked anew each time.
                 if target != method || (receiver.is_some() && wanted.0 >> 8 != slot.0 >> 8 && !current.is_trusted()) {

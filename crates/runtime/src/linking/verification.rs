@@ -7,12 +7,13 @@ use crate::execution::Outcome;
 use crate::{Class, Env, Exception, Method, Result, Thrown, Verification, vm};
 
 /// A method, and the body of a `Code` attribute to run in place of its own.
-type Rewritten = (&'static Method, Box<[u8]>);
+pub(crate) type Rewritten = (&'static Method, Box<[u8]>);
 
 /// Verifies a class if it is due, and returns a body without `jsr` for each method that has one.
 pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Result<Vec<Rewritten>> {
     let is_due = match vm().options.verification {
         Verification::None => false,
+        _ if class.original() != class => true,
         Verification::Remote => !class.is_trusted() && !class.loader().is_bootstrap(),
         Verification::All => !class.is_reflection_accessor(),
     };
@@ -20,7 +21,7 @@ pub(crate) fn verify_and_rewrite(env: &mut Env<'_>, class: &'static Class) -> Re
     if !is_due && class.is_trusted() {
         return Ok(rewritten);
     }
-    let mut view = View { env, class, thrown: None };
+    let mut view = View { env, class: class.original(), thrown: None };
     if is_due {
         verify(class, &mut view).map_err(|error| view.throw(error))?;
     }

@@ -49,7 +49,7 @@ impl KnownClass {
     }
 
     pub fn is(&self, class: &Class) -> bool {
-        self.if_loaded().is_some_and(|known| known == class)
+        self.if_loaded().is_some_and(|known| known == class.original())
     }
 
     pub fn is_supertype_of(&self, class: &Class) -> bool {

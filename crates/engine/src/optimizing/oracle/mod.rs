@@ -11,7 +11,7 @@ use ijen_abi::records::ShapeKind;
 use ijen_classfile::bytecode::InvokeKind;
 use ijen_classfile::{Constant as PoolEntry, Kind, descriptor};
 use ijen_jit::*;
-use ijen_runtime::classes::{Dispatch, Polymorphic};
+use ijen_runtime::classes::{Dispatch, Polymorphic, redefinitions};
 use ijen_runtime::known_classes::{CLASS, CLONEABLE};
 use ijen_runtime::linking::FieldAccess;
 use ijen_runtime::linking::slot::{self, Slot};
@@ -33,6 +33,7 @@ pub struct Oracle {
     root: &'static Method,
     pub purpose: Purpose,
     temper: Temper,
+    redefinitions: u32,
     classes: Table<&'static Class, ClassInfo>,
     methods: Table<&'static Method, MethodInfo<'static>>,
     fields: Table<Field, FieldInfo>,
@@ -62,9 +63,9 @@ impl Oracle {
         let ((classes, methods, fields), objects) = (Default::default(), Objects::default());
         objects.keep(env, root.class());
         let transcript = (recall::is_open() && purpose != Purpose::ThisRunAlone).then(RefCell::default);
-        let temper = MethodData::of(root).optimized.temper();
+        let (temper, redefinitions) = (MethodData::of(root).optimized.temper(), redefinitions());
         let oracle =
-            Self { thread: env.thread(), root, purpose, temper, classes, methods, fields, objects, transcript };
+            Self { thread: env.thread(), root, purpose, temper, redefinitions, classes, methods, fields, objects, transcript };
         oracle.class_id(root.class());
         oracle
     }
@@ -80,6 +81,7 @@ impl Oracle {
         let objects: Vec<_> = self.objects.all().into_iter().map(symbol).collect();
         let classes = self.classes.keys();
         let mut tables = Tables::new(classes.len(), methods.clone(), objects.len());
+        tables.redefinitions = self.redefinitions;
         let numbered = (0..).map(MethodId).zip(self.methods.keys());
         tables.downcalls.extend(numbered.filter(|entry| entry.1.polymorphic() == Some(Polymorphic::LinkToNative)));
         let code = code.filter(|_| tables.downcalls.is_empty());
@@ -148,7 +150,8 @@ impl Oracle {
 
     /// A call of `method` that names `named`, and selects by its receiver if `selects`.
     fn callee(&self, method: &'static Method, named: &'static Class, selects: bool) -> Callee {
-        let id = self.method_id(method);
+        let is_direct = !selects || method.dispatch() == Dispatch::Direct;
+        let id = self.method_id(if is_direct { method.current() } else { method });
         let dispatched = |vtable_offset| Callee::Dispatched { method: id, named: self.class_id(named), vtable_offset };
         match (method.polymorphic(), method.dispatch()) {
             (Some(Polymorphic::InvokeBasic), _) => Callee::InvokeBasic,
@@ -193,12 +196,13 @@ impl Vm<'static> for Oracle {
                 command.action == CompileAction::DontInline && command.matches(class.name(), method.name())
             });
             MethodInfo {
-                holder: self.class_id(class),
+                holder: self.class_id(class.original()),
                 definition: method.image(),
                 code: (class.state() >= ClassState::Linked).then(|| method.code()).flatten(),
                 is_privileged: class.loader().is_bootstrap(),
                 force_inline: method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/ForceInline;"),
                 dont_inline: is_forbidden
+                    || method.is_superseded()
                     || !tiering::may_compile(method)
                     || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/DontInline;"),
                 is_hidden: class.is_hidden() || method.has_jdk_annotation(b"Ljdk/internal/vm/annotation/Hidden;"),
@@ -329,7 +333,7 @@ impl Vm<'static> for Oracle {
         // JVMS 6.5, putfield: only its own class's initialisers store to a final field.
         let initializer: &[u8] = if is_static { b"<clinit>" } else { b"<init>" };
         let may_store =
-            || field.class() == class && (method.name() == initializer || class.image().version().major < 53);
+            || field.class() == class.original() && (method.name() == initializer || class.image().version().major < 53);
         (!is_store || !field.access().is_final() || class.is_trusted() || may_store())
             .then(|| FieldId(self.fields.number(field)))
     }
@@ -369,7 +373,7 @@ impl Vm<'static> for Oracle {
         let is_default = named.is_interface() && target.class() == named && !target.access().is_abstract();
         let is_selected = link.has(slot::INVOKE_SPECIAL) || is_default && class.direct_interfaces().contains(&named);
         is_selected.then(|| match class.is_interface() && !target.image().is_constructor() {
-            true => Callee::Checked(self.method_id(target), self.class_id(class)),
+            true => Callee::Checked(self.method_id(target), self.class_id(class.original())),
             false => self.callee(target, named, false),
         })
     }

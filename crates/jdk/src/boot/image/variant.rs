@@ -51,6 +51,7 @@ pub fn key(launch: &Launch, options: &Options, platform: u64) -> Option<u64> {
     };
     let is_ordinary = !options.disable_finalization
         && !options.disable_leaves
+        && launch.agents.is_empty()
         && options.verification != Verification::All
         && launch.properties.iter().all(|(name, _)| is_known(name))
         && !launch.assertions.rules.iter().any(|(rule, _)| reaches_jdk(rule));
