@@ -53,7 +53,12 @@ impl Library for Jdk {
         self.class_path.find(name)
     }
 
-    fn transform(&self, env: &mut Env<'_>, loader: &'static Loader, definition: &Definition<'_>) -> Result<Option<Transformed>> {
+    fn transform(
+        &self,
+        env: &mut Env<'_>,
+        loader: &'static Loader,
+        definition: &Definition<'_>,
+    ) -> Result<Option<Transformed>> {
         agents::transform(env, loader, definition)
     }
 

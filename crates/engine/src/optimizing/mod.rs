@@ -29,8 +29,8 @@ use ijen_runtime::{Env, Method};
 pub use install::Refusal;
 pub use queue::{Task, compile_for_later, start_compiler};
 pub use registry::{
-    abandon, after_collection, call_site_changed, class_defined, class_instantiable, class_named, classes_redefined, classes_unloaded,
-    discard_hoisted_reads, evict, running_code, visit_code_constants, visit_weak_code_constants,
+    abandon, after_collection, call_site_changed, class_defined, class_instantiable, class_named, classes_redefined,
+    classes_unloaded, discard_hoisted_reads, evict, running_code, visit_code_constants, visit_weak_code_constants,
 };
 pub use stored::restore;
 pub use tailoring::sample;

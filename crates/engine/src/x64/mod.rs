@@ -26,7 +26,7 @@ mod virtual_stack;
 
 pub use baseline::compile_baseline;
 pub use c_calls::jni_entry;
-pub use calls::{abstract_entry, forwarding_entry, call_again, call_in, polymorphic_entry};
+pub use calls::{abstract_entry, call_again, call_in, forwarding_entry, polymorphic_entry};
 pub use context::Context;
 pub use downcalls::downcall_stub;
 pub use interpreter::interpreter;

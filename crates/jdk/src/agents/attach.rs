@@ -35,7 +35,8 @@ fn is_own_user(user: u32) -> bool {
 /// On `SIGQUIT`. Returns whether that came from a client that wants to attach.
 pub fn start_if_asked() -> bool {
     let name = format!(".attach_pid{}", std::process::id());
-    let is_asked = |folder: &str| fs::symlink_metadata(Path::new(folder).join(&name)).is_ok_and(|it| is_own_user(it.uid()));
+    let is_asked =
+        |folder: &str| fs::symlink_metadata(Path::new(folder).join(&name)).is_ok_and(|it| is_own_user(it.uid()));
     if jdk().launch.is_on("DisableAttachMechanism") || !(is_asked(".") || is_asked("/tmp")) {
         return false;
     }
@@ -91,8 +92,9 @@ fn serve(listener: &UnixListener) {
 fn peer_of(client: &UnixStream) -> Option<u32> {
     let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
     // SAFETY: the pointers are valid for the call.
-    let status =
-        unsafe { libc::getsockopt(client.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size) };
+    let status = unsafe {
+        libc::getsockopt(client.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    };
     (status == 0).then_some(peer.uid)
 }
 
@@ -117,15 +119,23 @@ fn obey(env: &mut Env<'_>, request: &[Vec<u8>]) -> Result<std::result::Result<Ve
     Ok(Ok(match words[..] {
         [b"1", b"properties", ..] => bytes_from(env, &PROPERTIES)?,
         [b"1", b"agentProperties", ..] => bytes_from(env, &AGENT_PROPERTIES)?,
-        [b"1", b"threaddump", options, ..] => threads::snapshot::dump(env, options.windows(2).any(|it| it == b"-l")).into_bytes(),
+        [b"1", b"threaddump", options, ..] => {
+            threads::snapshot::dump(env, options.windows(2).any(|it| it == b"-l")).into_bytes()
+        }
         [b"1", b"load", ..] if jdk().launch.flag("EnableDynamicAgentLoading") == Some(false) => {
-            return Ok(Err("Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".into()));
+            return Ok(Err(
+                "Dynamic agent loading is not enabled. Use -XX:+EnableDynamicAgentLoading to launch target VM.".into(),
+            ));
         }
         [b"1", b"load", b"instrument", _, argument] => {
             format!("return code: {}\n", super::load_late(env, OsStr::from_bytes(argument))?).into_bytes()
         }
-        [b"1", b"load", library, ..] => return Ok(Err(format!("Ijen does not support native agents: {}", library.escape_ascii()))),
-        [b"1", command, ..] => return Ok(Err(format!("Ijen does not support the operation {}", command.escape_ascii()))),
+        [b"1", b"load", library, ..] => {
+            return Ok(Err(format!("Ijen does not support native agents: {}", library.escape_ascii())));
+        }
+        [b"1", command, ..] => {
+            return Ok(Err(format!("Ijen does not support the operation {}", command.escape_ascii())));
+        }
         _ => return Ok(Err("The request is not of version 1".into())),
     }))
 }

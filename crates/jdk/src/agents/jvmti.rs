@@ -1,10 +1,10 @@
 //! JVMTI's environments and function table. A function that is not here returns `JVMTI_ERROR_NOT_AVAILABLE`.
 
+use std::cell::RefCell;
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::cell::RefCell;
 
 use ijen_runtime::classes::TRANSFORMS;
 use ijen_runtime::{Class, Env, KnownMethod, Loader, Result, Thread};
@@ -271,7 +271,8 @@ extern "C" fn set_storage(this: This, value: usize) -> Status {
 }
 
 extern "C" fn thread_storage(this: This, thread: usize, result: *mut usize) -> Status {
-    let find = |all: &Vec<(usize, usize)>| all.iter().find(|entry| entry.0 == this.address()).map_or(0, |entry| entry.1);
+    let find =
+        |all: &Vec<(usize, usize)>| all.iter().find(|entry| entry.0 == this.address()).map_or(0, |entry| entry.1);
     if thread == 0 { answer(result, THREAD_STORAGE.with_borrow(find)) } else { Status::NotAvailable }
 }
 
@@ -375,7 +376,8 @@ extern "C" fn add_to_system_search(_: This, path: *const c_char) -> Status {
     static SYSTEM_LOADER: KnownMethod =
         KnownMethod::new("java/lang/ClassLoader", "getSystemClassLoader", "()Ljava/lang/ClassLoader;");
     let append = |env: &mut Env<'_>| {
-        let (loader, path) = (SYSTEM_LOADER.call(env, &[])?, objects::platform_string(env, OsStr::from_bytes(text(path)))?);
+        let (loader, path) =
+            (SYSTEM_LOADER.call(env, &[])?, objects::platform_string(env, OsStr::from_bytes(text(path)))?);
         let key = ijen_classfile::MemberKey::new(b"appendToClassPathForInstrumentation", b"(Ljava/lang/String;)V");
         let method = env.non_null(loader.object())?.class(env).find_method(&key);
         method.map_or(Ok(Status::ClassLoaderUnsupported), |it| env.call(it, &[loader, path.into()]).map(|_| Status::Ok))

@@ -11,8 +11,18 @@ use super::jvmti::{self, Environment, Status};
 use crate::jdk;
 use crate::jni::{self, JObject, JniEnv};
 
-type LoadHook =
-    extern "C" fn(&Environment, JniEnv, JObject, JObject, *const c_char, JObject, i32, *const u8, &mut i32, &mut *mut u8);
+type LoadHook = extern "C" fn(
+    &Environment,
+    JniEnv,
+    JObject,
+    JObject,
+    *const c_char,
+    JObject,
+    i32,
+    *const u8,
+    &mut i32,
+    &mut *mut u8,
+);
 
 /// What agents are told of a class file.
 struct Subject<'a> {
@@ -33,7 +43,8 @@ impl Subject<'_> {
             let (bytes, mut length, mut result) = (changed.as_deref().unwrap_or(bytes), 0, std::ptr::null_mut());
             env.scope(|env| {
                 let [class, loader, domain] =
-                    [self.redefined.map(|class| class.mirror(env)), self.loader.object(env), self.protection_domain].map(JObject::of);
+                    [self.redefined.map(|class| class.mirror(env)), self.loader.object(env), self.protection_domain]
+                        .map(JObject::of);
                 let (name, size) = (name.as_ref().map_or(std::ptr::null(), |name| name.as_ptr()), bytes.len() as i32);
                 jni::call_out(env, |jni| {
                     hook(environment, jni, class, loader, name, domain, size, bytes.as_ptr(), &mut length, &mut result);
@@ -54,7 +65,9 @@ impl Subject<'_> {
         let transformed = match (self.show(env, settled.as_deref().unwrap_or(bytes), true)?, settled) {
             (None, None) => return Ok(None),
             (None, Some(bytes)) => Transformed { bytes, untransformed: None },
-            (Some(last), settled) => Transformed { bytes: last, untransformed: settled.or_else(|| Some(bytes.to_vec())) },
+            (Some(last), settled) => {
+                Transformed { bytes: last, untransformed: settled.or_else(|| Some(bytes.to_vec())) }
+            }
         };
         let package = self.name.and_then(|name| self.loader.existing_package(ijen_runtime::Package::name_of(name)));
         package.map(|package| let_read_agents(env, package.module())).transpose()?;
@@ -67,7 +80,9 @@ fn let_read_agents(env: &mut Env<'_>, module: &'static Module) -> Result<()> {
     static TRANSFORMED: KnownMethod =
         KnownMethod::new("jdk/internal/module/Modules", "transformedByAgent", "(Ljava/lang/Module;)V");
     static DONE: parking_lot::Mutex<Vec<usize>> = parking_lot::Mutex::new(Vec::new());
-    let Some(object) = module.name().and(module.raw_object(env)).map(|object| env.handle(object)) else { return Ok(()) };
+    let Some(object) = module.name().and(module.raw_object(env)).map(|object| env.handle(object)) else {
+        return Ok(());
+    };
     // Doing it can load more classes of the same module. Only one of the JDK's could be among those.
     if module.loader().is_permanent() {
         let (mut done, address) = (DONE.lock(), std::ptr::from_ref(module) as usize);
@@ -79,7 +94,11 @@ fn let_read_agents(env: &mut Env<'_>, module: &'static Module) -> Result<()> {
     TRANSFORMED.call(env, &[object.into()]).map(drop)
 }
 
-pub fn transform(env: &mut Env<'_>, loader: &'static Loader, definition: &Definition<'_>) -> Result<Option<Transformed>> {
+pub fn transform(
+    env: &mut Env<'_>,
+    loader: &'static Loader,
+    definition: &Definition<'_>,
+) -> Result<Option<Transformed>> {
     // A thread that is still being attached cannot run an agent's code.
     if env.current_thread().is_none() {
         return Ok(None);
@@ -110,7 +129,8 @@ pub fn change(env: &mut Env<'_>, changes: Vec<(&'static Class, Option<Vec<u8>>)>
 fn draft(env: &mut Env<'_>, class: &'static Class, given: Option<Vec<u8>>) -> std::result::Result<Draft, Mismatch> {
     let in_image = || jdk().class_path.find_in_module(class.module().name()?, class.name()).map(Cow::into_owned);
     let is_again = given.is_none();
-    let bytes = given.or_else(|| class.untransformed()).or_else(in_image).expect("only the JDK's image lends its bytes");
+    let bytes =
+        given.or_else(|| class.untransformed()).or_else(in_image).expect("only the JDK's image lends its bytes");
     let (loader, name, protection_domain) = (class.loader(), Some(class.name()), class.protection_domain(env));
     let subject = Subject { redefined: Some(class), loader, name, protection_domain };
     let transformed = subject.pass_through(env, &bytes, is_again).map_err(Mismatch::Linking)?;

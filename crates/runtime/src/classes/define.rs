@@ -93,7 +93,8 @@ impl Loader {
         if TRANSFORMS.load(Ordering::Relaxed) && hidden.is_none() {
             env.check_may_run_java()?;
             if let Some(transformed) = vm().library.transform(env, self, &definition)? {
-                (definition.bytes, untransformed, is_transformed) = (transformed.bytes.into(), transformed.untransformed, true);
+                (definition.bytes, untransformed, is_transformed) =
+                    (transformed.bytes.into(), transformed.untransformed, true);
             }
         }
         let class = self.derive(env, definition, is_transformed)?;
@@ -125,13 +126,19 @@ impl Loader {
         Ok(if recorded == class { Ok(class) } else { Err(recorded) })
     }
 
-    fn derive(&'static self, env: &mut Env<'_>, definition: Definition<'_>, is_transformed: bool) -> Result<Box<Class>> {
+    fn derive(
+        &'static self,
+        env: &mut Env<'_>,
+        definition: Definition<'_>,
+        is_transformed: bool,
+    ) -> Result<Box<Class>> {
         let Definition { bytes, name, is_trusted, hidden, .. } = definition;
         let is_hidden = hidden.is_some();
         let hash = matches!(bytes, Cow::Owned(_)).then(|| content_hash(&bytes));
         // What passes only with preview features must not be taken to pass without.
         let check = hash.filter(|_| !is_trusted && !vm().options.enable_preview).map(Outcome::Format);
-        let is_sound = is_trusted && !is_transformed || check.is_some_and(|check| vm().executor.recall_outcome(check).is_some());
+        let is_sound =
+            is_trusted && !is_transformed || check.is_some_and(|check| vm().executor.recall_outcome(check).is_some());
         let checks = match (vm().options.verification, vm().options.enable_preview) {
             _ if is_sound => Checks::Trusted,
             (Verification::None, preview) => Checks::Lenient { preview },

@@ -160,9 +160,13 @@ fn compare<'a>(old: ClassImage<'a>, new: ClassImage<'a>) -> Result<(), Mismatch>
     let fields = |image: ClassImage<'a>| image.fields().map(|field| (field.name(), field.descriptor(), field.access()));
     require(fields(old).eq(fields(new)), Mismatch::Fields)?;
 
-    let counterpart = |image: ClassImage<'a>, method: MethodImage<'a>| Some(image.method(image.find_method(&method.key())?));
+    let counterpart =
+        |image: ClassImage<'a>, method: MethodImage<'a>| Some(image.method(image.find_method(&method.key())?));
     require(new.methods().all(|method| counterpart(old, method).is_some()), Mismatch::MethodAdded)?;
     old.methods().try_for_each(|method| {
-        require(counterpart(new, method).ok_or(Mismatch::MethodDeleted)?.access() == method.access(), Mismatch::MethodModifiers)
+        require(
+            counterpart(new, method).ok_or(Mismatch::MethodDeleted)?.access() == method.access(),
+            Mismatch::MethodModifiers,
+        )
     })
 }

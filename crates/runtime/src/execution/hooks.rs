@@ -111,7 +111,12 @@ pub trait Library: Sync {
     fn find_boot_class<'a>(&self, name: &'a [u8]) -> Option<Definition<'a>>;
 
     /// Shows agents a class file that is about to be defined. `None` if they leave it as it is.
-    fn transform(&self, env: &mut Env<'_>, loader: &'static Loader, definition: &Definition<'_>) -> Result<Option<Transformed>>;
+    fn transform(
+        &self,
+        env: &mut Env<'_>,
+        loader: &'static Loader,
+        definition: &Definition<'_>,
+    ) -> Result<Option<Transformed>>;
 
     /// The world is still stopped.
     fn after_collection(&self, report: CollectionReport);

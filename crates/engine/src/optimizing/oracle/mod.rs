@@ -64,8 +64,18 @@ impl Oracle {
         objects.keep(env, root.class());
         let transcript = (recall::is_open() && purpose != Purpose::ThisRunAlone).then(RefCell::default);
         let (temper, redefinitions) = (MethodData::of(root).optimized.temper(), redefinitions());
-        let oracle =
-            Self { thread: env.thread(), root, purpose, temper, redefinitions, classes, methods, fields, objects, transcript };
+        let oracle = Self {
+            thread: env.thread(),
+            root,
+            purpose,
+            temper,
+            redefinitions,
+            classes,
+            methods,
+            fields,
+            objects,
+            transcript,
+        };
         oracle.class_id(root.class());
         oracle
     }
@@ -332,8 +342,9 @@ impl Vm<'static> for Oracle {
         self.note_member(class, index, field.class());
         // JVMS 6.5, putfield: only its own class's initialisers store to a final field.
         let initializer: &[u8] = if is_static { b"<clinit>" } else { b"<init>" };
-        let may_store =
-            || field.class() == class.original() && (method.name() == initializer || class.image().version().major < 53);
+        let may_store = || {
+            field.class() == class.original() && (method.name() == initializer || class.image().version().major < 53)
+        };
         (!is_store || !field.access().is_final() || class.is_trusted() || may_store())
             .then(|| FieldId(self.fields.number(field)))
     }
