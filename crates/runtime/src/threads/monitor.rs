@@ -21,6 +21,8 @@ use super::{Thread, ThreadStatus};
 use crate::{Env, Exception, Obj, Raw, Result, vm};
 
 const SPINS: u32 = 40;
+/// Unmounting costs less than sleeping, and the holder may be unmounted itself.
+const SPINS_BEFORE_UNMOUNTING: u32 = 16;
 const FIRST_LOCK_STACK: usize = 32;
 
 /// Threads that keep meeting at a monitor spend their time passing cache lines around. One that stands aside for a
@@ -58,8 +60,8 @@ fn release(object: Raw<'_>) {
 }
 
 /// Sets `bits`, which include `LOCKED`, if that is clear soon.
-fn spin(object: Raw<'_>, bits: u32) -> bool {
-    (0..SPINS).any(|spin| {
+fn spin(object: Raw<'_>, bits: u32, spins: u32) -> bool {
+    (0..spins).any(|spin| {
         let is_taken = object.header().fetch_update(SeqCst, Relaxed, |old| (old & LOCKED == 0).then_some(old | bits));
         is_taken.inspect_err(|_| (0..=spin / 4).for_each(|_| std::hint::spin_loop())).is_ok()
     })
@@ -165,13 +167,12 @@ impl Env<'_> {
     pub fn enter_contended_monitor(&mut self, object: Obj<'_>) {
         let thread = self.thread();
         if !thread.holds_monitor(object.raw(self)) {
-            thread.backoff.pause();
-            if thread.is_carrying() {
-                if spin(object.raw(self), LOCKED) {
-                    return thread.push_lock(object.raw(self).reference(), false);
-                } else if vm().library.unmount_to_enter(self, object) {
-                    return;
-                }
+            if !thread.is_carrying() {
+                thread.backoff.pause();
+            } else if spin(object.raw(self), LOCKED, SPINS_BEFORE_UNMOUNTING) {
+                return thread.push_lock(object.raw(self).reference(), false);
+            } else if vm().library.unmount_to_enter(self, object) {
+                return;
             }
         }
         self.enter_monitor(object);
@@ -217,7 +218,7 @@ impl Env<'_> {
     /// Sets `bits`, which include `LOCKED`, once that is clear.
     fn acquire(&mut self, object: Obj<'_>, mut bits: u32) {
         let (thread, mut has_queued) = (self.thread(), false);
-        while !spin(object.raw(self), bits) {
+        while !spin(object.raw(self), bits, SPINS) {
             let Some(mut queue) = contend(object.raw(self)) else { continue };
             thread.parked_on.set(object.raw(self).reference());
             let ticket = queue.join(Line::Entry, Waiter::Mounted(thread));
@@ -300,7 +301,7 @@ impl Env<'_> {
 
     /// Acquires `object`'s monitor for the current thread, which is frozen, or else queues that for it.
     pub fn acquire_unmounted(&self, object: Raw<'_>) -> Option<Ticket> {
-        while !spin(object, LOCKED | CONTENDED) {
+        while !spin(object, LOCKED | CONTENDED, SPINS_BEFORE_UNMOUNTING) {
             if let Some(ticket) = self.queue_unmounted(object) {
                 return Some(ticket);
             }
