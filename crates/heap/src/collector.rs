@@ -109,7 +109,7 @@ impl Heap {
             spaces.pool.trim(policy.nursery.bytes(), 0);
         }
         if matches!(kind, Collection::Young) || !matches!(done, Pause::Marking | Pause::Marked) {
-            spaces.young_limit = policy.young_limit(spaces);
+            (spaces.young_limit, spaces.survivor_regions) = (policy.young_limit(spaces), spaces.young.len());
         }
         self.collections.fetch_add(1, Relaxed);
         let has_background_work = !matches!(phase, Phase::Resting) || spaces.old.evacuation.is_leaving();

@@ -125,10 +125,7 @@ impl Heap {
         }
         let State { spaces, policy, .. } = &mut *state;
         let block = if bytes > MAX_INLINE_ALLOCATION {
-            if spaces.large.new_bytes > 0 && spaces.large.new_bytes.saturating_add(bytes) > policy.nursery.bytes() {
-                return None;
-            }
-            spaces.large.allocate(&mut spaces.pool, bytes)?
+            spaces.take_large(bytes, policy.nursery.bytes())?
         } else if self.stress != 0 || !spaces.return_to_eden(buffer.unused()) && buffer.unused().len() > TOLERATED_WASTE
         {
             spaces.take_eden(bytes, bytes)?

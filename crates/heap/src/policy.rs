@@ -214,8 +214,7 @@ impl Policy {
 
     /// How many young regions there may be, so that there is still room to copy them all.
     pub fn young_limit(&self, spaces: &Spaces) -> usize {
-        let affordable = spaces.pool.headroom().saturating_sub(spaces.young_region_bytes()) / 2;
-        spaces.young.len() + (self.nursery.bytes().min(affordable) / REGION).max(1)
+        spaces.young.len() + (self.nursery.bytes() / REGION).min(spaces.affordable_regions()).max(1)
     }
 
     /// How much is expected to be promoted before the old space is next collected.

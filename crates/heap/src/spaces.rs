@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::immobile::ImmobileSpace;
 use crate::large::LargeSpace;
-use crate::memory::Block;
+use crate::memory::{Block, PAGE};
 use crate::object::Object;
 use crate::old::OldSpace;
 use crate::pool::Pool;
@@ -16,6 +16,8 @@ pub struct Spaces {
     pub young: Vec<usize>,
     /// How many of them there may be before the next collection.
     pub young_limit: usize,
+    /// How many of them the last collection left.
+    pub survivor_regions: usize,
     /// What is left of the last young region.
     pub eden: Block,
     pub old: OldSpace,
@@ -35,6 +37,7 @@ impl Spaces {
             pool,
             young: Vec::new(),
             young_limit: 0,
+            survivor_regions: 0,
             eden: NO_EDEN,
             old: OldSpace::default(),
             large: LargeSpace::default(),
@@ -72,6 +75,26 @@ impl Spaces {
         let start = self.eden.range.start;
         self.eden.range.start += wanted.min(self.eden.range.len());
         Some(Block { range: start..self.eden.range.start, is_zeroed: self.eden.is_zeroed })
+    }
+
+    /// Takes pages for a young object, unless a young collection is due first.
+    pub fn take_large(&mut self, bytes: usize, nursery_bytes: usize) -> Option<Block> {
+        let is_first = self.large.new_bytes == 0;
+        // With no room left to copy the nursery, the next collection would have to be a full one.
+        let is_crowding = self.pool.headroom() < (self.young_region_bytes() + PAGE).saturating_add(bytes);
+        if !is_first && self.large.new_bytes.saturating_add(bytes) > nursery_bytes
+            || is_crowding && (!is_first || self.young.len() > self.survivor_regions)
+        {
+            return None;
+        }
+        let block = self.large.allocate(&mut self.pool, bytes)?;
+        self.young_limit = self.young_limit.min(self.young.len() + self.affordable_regions());
+        Some(block)
+    }
+
+    /// How many more young regions there could be, with room to copy them all.
+    pub fn affordable_regions(&self) -> usize {
+        self.pool.headroom().saturating_sub(self.young_region_bytes()) / 2 / REGION
     }
 
     /// Takes back the unused end of a buffer, which is possible if nothing has been handed out after it.

@@ -231,3 +231,16 @@ fn impossible_heaps_are_refused_with_the_reason() {
     let _first = Heap::within(range.clone(), config(4 * MIB)).unwrap();
     assert!(Heap::within(range, config(4 * MIB)).err().unwrap().to_string().starts_with("Could not reserve"));
 }
+
+#[test]
+fn large_objects_leave_room_to_copy_the_nursery() {
+    let config = Config { max_bytes: 32 * MIB, initial_bytes: 32 * MIB, ..Config::default() };
+    let mut vm = Vm::with(addresses(66 * MIB), config);
+    let bytes = define(shape(ShapeKind::PrimitiveArray, 0, 0));
+    let ballast = vm.array(bytes, 16 * MIB as u32, 1);
+    vm.root(ballast);
+    for step in 0..200_000 {
+        vm.array(bytes, if step % 100 == 0 { 50_000 } else { 1000 }, 1);
+    }
+    assert!(vm.count(Pause::Young) > 10 && vm.count(Pause::Full) == 0);
+}
