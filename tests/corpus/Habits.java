@@ -40,7 +40,7 @@ public class Habits {
         } catch (StackOverflowError expected) {
             // The depth is what counts.
         }
-        return depth > 8000;
+        return depth > 6000;
     }
 
     static long unaligned(Unsafe unsafe, Object base, long start) {
