@@ -7,7 +7,7 @@ use ijen_abi::object::header;
 use ijen_abi::records::ThreadRecord;
 
 use crate::Heap;
-use crate::object::{Object, SLOT, shape_of};
+use crate::object::{Listed, Object, SLOT, shape_of};
 use crate::tables::{CARD, Cards};
 
 type Buffer = [ObjRef; 256];
@@ -50,6 +50,9 @@ impl Heap {
             let start = Box::into_raw(buffer) as usize;
             thread.remembered_top.set(start);
             thread.remembered_end.set(start + size_of::<Buffer>());
+            if let Some(ask) = self.ask_for_collection.filter(|_| self.remembers_too_much()) {
+                ask();
+            }
         }
         let top = thread.remembered_top.get();
         // SAFETY: the buffer has room.
@@ -63,9 +66,15 @@ impl Heap {
         let count = (thread.remembered_top.take() - start) / SLOT;
         // SAFETY: `remember` made the buffer from a box.
         let buffer = unsafe { Box::from_raw(start as *mut Buffer) };
-        // SAFETY: old objects stay where they are until a full collection, which empties the set.
-        let objects = buffer[..count].iter().map(|&object| unsafe { Object::at(object) });
+        // SAFETY: old objects move only in a collection, which has first taken every thread's buffer.
+        let objects = buffer[..count].iter().map(|&object| Listed::of(unsafe { Object::at(object) }));
         self.state.lock().spaces.remembered.extend(objects);
         Some(buffer)
+    }
+
+    /// Whether so many objects have been stored into that a young collection is due.
+    pub fn remembers_too_much(&self) -> bool {
+        let spaces = &self.state.lock().spaces;
+        spaces.remembered.len() > spaces.remembered_limit
     }
 }

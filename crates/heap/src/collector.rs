@@ -18,8 +18,6 @@ use crate::{Collection, Config, Errand, Outcome, Pause, Roots, full, young};
 /// How much the background gives back at once, while allocation waits: of the heap, and of the heap's mark bits.
 const TRIM_STEP: usize = 4 * MIB;
 const UNMARK_STEP: usize = 256 * MIB;
-/// With more remembered objects than this, a young collection passes them to the background before marking ends.
-const MOST_REMEMBERED: usize = 300_000;
 
 /// A pause and the background take turns at the collector.
 pub struct Turns {
@@ -112,8 +110,14 @@ impl Heap {
             (spaces.young_limit, spaces.survivor_regions) = (policy.young_limit(spaces), spaces.young.len());
         }
         self.collections.fetch_add(1, Relaxed);
-        let has_background_work = !matches!(phase, Phase::Resting) || spaces.old.evacuation.is_leaving();
+        let has_background_work = phase.has_work(spaces, policy);
         Outcome { pause: done, was_helped: crew.take_was_helped(), has_background_work, pending_references }
+    }
+
+    /// Waits while the background is working.
+    pub fn has_background_work(&self) -> bool {
+        let (collector, state) = (self.turns.collector.lock(), self.state.lock());
+        collector.phase.has_work(&state.spaces, &state.policy)
     }
 
     /// Marks and sweeps until a pause is needed or nothing is left. One thread may call this while the others run.
@@ -149,6 +153,10 @@ impl Heap {
 type Step<'a> = &'a mut dyn FnMut(&mut Spaces, &Policy);
 
 impl Phase {
+    fn has_work(&self, spaces: &Spaces, policy: &Policy) -> bool {
+        !matches!(self, Self::Resting) || policy.is_marking_requested || spaces.old.evacuation.is_leaving()
+    }
+
     /// One step of what follows marking. `locked` lends it the spaces, for as short a time as can be.
     fn tidy(&mut self, mut locked: impl FnMut(Step<'_>)) {
         match self {
@@ -185,36 +193,29 @@ struct Stopped<'a, R> {
 impl<R: Roots> Stopped<'_, R> {
     /// Does all but a full collection.
     fn run(&mut self, kind: Collection, start: Instant) -> Pause {
-        let (is_resting, is_leaving) = (matches!(self.phase, Phase::Resting), self.spaces.old.evacuation.is_leaving());
-        let is_marking = matches!(self.phase, Phase::Marking(_));
-        match kind {
-            Collection::Full { .. } => Pause::Full,
-            Collection::Old if is_resting && !self.policy.prefers_background(self.spaces) => Pause::Full,
-            Collection::Old => {
-                self.policy.is_marking_requested = !is_marking;
-                self.start_marking_if_due();
-                Pause::Marking
-            }
-            Collection::Background if is_marking && self.spaces.remembered.len() <= MOST_REMEMBERED => {
-                self.try_to_end_marking()
-            }
-            Collection::Background
-                if !is_marking && (!is_resting || self.policy.is_marking_requested || !is_leaving) =>
-            {
-                self.start_marking_if_due();
-                Pause::Marking
-            }
-            _ if !self.spaces.can_copy_young() || self.policy.is_full_due(self.spaces, is_resting) => Pause::Full,
-            Collection::Young | Collection::Background => {
-                let done = self.young(start);
-                if kind == Collection::Background && is_resting && done != Pause::Mixed {
-                    // A batch that cannot be moved is not worth a pause again.
-                    self.spaces.old.evacuation.cancel(self.spaces.pool.tables);
+        let is_resting = matches!(self.phase, Phase::Resting);
+        match (kind, &mut *self.phase) {
+            (Collection::Full { .. }, _) => return Pause::Full,
+            (Collection::Old, Phase::Resting) if !self.policy.prefers_background(self.spaces) => return Pause::Full,
+            (Collection::Old, phase) => self.policy.is_marking_requested = !matches!(phase, Phase::Marking(_)),
+            (Collection::Background, Phase::Marking(marking)) => {
+                if !marking.puts_off_end(self.spaces) {
+                    return self.try_to_end_marking();
                 }
-                self.start_marking_if_due();
-                if self.keep_up() { self.try_to_end_marking().max(done) } else { done }
             }
+            (Collection::Background, Phase::Resting) if self.spaces.old.evacuation.is_leaving() => {}
+            (Collection::Background, _) => {
+                self.start_marking_if_due();
+                return Pause::Marking;
+            }
+            (Collection::Young, _) => {}
         }
+        if !self.spaces.can_copy_young() || self.policy.is_full_due(self.spaces, is_resting) {
+            return Pause::Full;
+        }
+        let done = self.young(start);
+        self.start_marking_if_due();
+        if self.keep_up() { self.try_to_end_marking().max(done) } else { done }
     }
 
     /// Under stress, has every `period`th collection wait for a helper.
@@ -229,9 +230,11 @@ impl<R: Roots> Stopped<'_, R> {
         if let Phase::Marking(marking) = phase {
             marking.note_stores(spaces);
         }
-        let (pinned, room) = (roots.pinned(), spaces.regions_to_spare());
+        spaces.review_remembered_limit();
+        let (tables, pinned, room) = (spaces.pool.tables, roots.pinned(), spaces.regions_to_spare());
         // Once sweeping is over, there are holes to copy into.
-        let batch = matches!(phase, Phase::Resting).then(|| spaces.old.evacuation.next_batch(room, &pinned)).flatten();
+        let batch =
+            matches!(phase, Phase::Resting).then(|| spaces.old.evacuation.next_batch(tables, room, &pinned)).flatten();
         let done = if batch.is_some() { Pause::Mixed } else { Pause::Young };
         let plan = young::Plan { tenuring: policy.tenuring(spaces), pinned, batch };
         let (pending, survival) = young::collect(spaces, crew, plan, roots);

@@ -14,17 +14,17 @@ use std::time::Duration;
 
 use ijen_abi::ObjRef;
 
-use crate::Roots;
 use crate::crew::{Crew, processor_time};
 use crate::evacuation::{self, SparseRegion};
 use crate::holes::{Chains, Holes};
 use crate::mark::{Marker, Marks, Stint};
 use crate::memory::{MIB, PAGE, prefetch};
-use crate::object::Object;
+use crate::object::{Listed, Object};
 use crate::old::Intake;
 use crate::pool::Poisoner;
 use crate::spaces::Spaces;
 use crate::tables::{CARD, Cards, REGION, Tables, space};
+use crate::{Roots, full};
 
 /// How many old objects a worker may scan in the first attempt at a last pause. It doubles with each.
 const FIRST_BUDGET: usize = 200_000;
@@ -38,7 +38,7 @@ pub struct Marking {
     tables: Tables,
     marks: Marks,
     /// What has been stored into since it may have been scanned. A long array has a bit for each card.
-    objects: Vec<Object>,
+    objects: Vec<Listed>,
     cards: BTreeMap<Object, Vec<u64>>,
     budget: usize,
     /// Of the leading thread.
@@ -71,7 +71,7 @@ impl Marking {
 
     /// Due before a young collection forgets what has been stored into.
     pub fn note_stores(&mut self, spaces: &Spaces) {
-        self.objects.extend(&spaces.remembered);
+        self.objects.extend(spaces.remembered.iter().filter(|object| self.tables.is_marked(object.get().reference())));
         for cards in spaces.large.dirty_arrays().filter(|cards| self.tables.is_marked(cards.0.reference())) {
             let bits = self.cards.entry(cards.0).or_default();
             bits.resize(cards.0.elements().end.div_ceil(CARD * 64), 0);
@@ -104,6 +104,14 @@ impl Marking {
         is_done && self.objects.is_empty() && self.cards.is_empty()
     }
 
+    /// Whether so much has been stored into that a young collection should first pass it to the background. That can
+    /// be put off only so often.
+    pub fn puts_off_end(&mut self, spaces: &Spaces) -> bool {
+        let is_too_much = spaces.remembered.len() > self.budget;
+        self.budget = self.budget.saturating_mul(1 + usize::from(is_too_much));
+        is_too_much
+    }
+
     /// In a pause: tries to mark all that is left. Returns whether it has.
     pub fn try_to_end(&mut self, spaces: &Spaces, crew: &Crew, roots: &mut impl Roots) -> bool {
         let (tables, budget, stop) = (self.tables, self.budget, &AtomicBool::new(false));
@@ -134,18 +142,19 @@ impl Marking {
                 *slot = ObjRef::NULL;
             }
         });
-        spaces.remembered.retain(|object| tables.is_marked(object.reference()));
+        spaces.remembered.retain(|object| tables.is_marked(object.get().reference()));
         spaces.large.sweep_old(&mut spaces.pool);
         spaces.immobile.sweep(&mut spaces.pool);
 
         let (Marks { live, referrers, objects, .. }, old) = (self.marks, &mut spaces.old);
-        referrers.into_iter().for_each(|referrers| old.evacuation.absorb(referrers));
+        old.evacuation.absorb(tables, referrers);
         old.evacuation.start_leaving(tables, |region| live.of(region));
         old.holes = Holes::default();
         for region in old.regions.extract_if(.., |region| live.of(*region) == 0) {
             spaces.pool.free_region(region, REGION);
         }
         old.occupied = old.regions.iter().map(|&region| live.of(region)).sum();
+        old.compaction_gain = full::worthwhile_gain(&old.regions, &live);
         let is_staying = |region: &SparseRegion| tables.space(ObjRef::from_address(region.start)) == space::OLD;
         let regions = old.regions.iter().map(|&start| SparseRegion { start, live: live.of(start) });
         let regions = regions.filter(|region| is_staying(region) && region.live <= DENSE).collect();
@@ -156,13 +165,13 @@ impl Marking {
     }
 }
 
-fn rescan_objects(marker: &mut Marker<'_, false>, objects: &mut Vec<Object>) {
+fn rescan_objects(marker: &mut Marker<'_, false>, objects: &mut Vec<Listed>) {
     const LOOKAHEAD: usize = 8;
     while !marker.must_stop()
         && let Some(object) = objects.pop()
     {
-        objects.iter().nth_back(LOOKAHEAD).inspect(|later| prefetch(later.address()));
-        marker.rescan(object, None);
+        objects.iter().nth_back(LOOKAHEAD).inspect(|later| prefetch(later.get().address()));
+        marker.rescan(object.get(), None);
     }
 }
 

@@ -16,6 +16,10 @@ use crate::tables::{REGION, Tables, region_of, space};
 
 /// Of live objects.
 const BATCH_BYTES: usize = 6 * MIB;
+/// More slots than this lead to a very popular object, and would take too long to update.
+const MOST_SLOTS: usize = 1 << 20;
+/// How many young collections in a row may be unable to take the next batch.
+const MOST_REFUSALS: u32 = 8;
 pub const MOST_BYTES: usize = u8::MAX as usize * BATCH_BYTES;
 
 #[derive(Clone, Copy)]
@@ -44,7 +48,15 @@ impl Referrers {
             if self.0.len() < batch {
                 self.0.resize_with(batch, Vec::new);
             }
-            self.0[batch - 1].push(slot);
+            let slots = &mut self.0[batch - 1];
+            slots.extend((slots.len() < MOST_SLOTS).then_some(slot));
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.0.resize_with(self.0.len().max(other.0.len()), Vec::new);
+        for (slots, more) in self.0.iter_mut().zip(other.0) {
+            slots.extend(more.into_iter().take(MOST_SLOTS - slots.len()));
         }
     }
 }
@@ -55,6 +67,7 @@ pub struct Evacuation {
     pub set_aside: Vec<SparseRegion>,
     batches: Vec<Batch>,
     is_leaving: bool,
+    refusals: u32,
 }
 
 impl Evacuation {
@@ -77,9 +90,16 @@ impl Evacuation {
         }
     }
 
-    pub fn absorb(&mut self, referrers: Referrers) {
-        let lists = self.batches.iter_mut().zip(referrers.0).filter(|(_, slots)| !slots.is_empty());
-        lists.for_each(|(batch, slots)| batch.slots.push(slots));
+    pub fn absorb(&mut self, tables: Tables, referrers: Referrers) {
+        let lists = self.batches.iter_mut().zip(referrers.0);
+        lists
+            .filter(|(batch, slots)| !slots.is_empty() && !batch.regions.is_empty())
+            .for_each(|(batch, slots)| batch.slots.push(slots));
+        let is_full = |batch: &Batch| batch.slots.iter().map(Vec::len).sum::<usize>() >= MOST_SLOTS;
+        // Those that come after a batch count on it to have moved.
+        if let Some(last) = self.batches.iter().rposition(is_full) {
+            self.batches[..=last].iter_mut().for_each(|batch| take(batch).stay(tables));
+        }
     }
 
     /// As marking ends. The regions with nothing live are the caller's to free.
@@ -99,25 +119,35 @@ impl Evacuation {
 
     /// Whether there is a batch for a young collection to take.
     pub fn is_leaving(&self) -> bool {
-        self.is_leaving && !self.batches.is_empty()
+        self.is_leaving && self.batches.iter().any(|batch| !batch.regions.is_empty())
     }
 
     /// Takes the next batch, unless it has more than `most_regions` worth of objects or holds a pinned one.
-    pub fn next_batch(&mut self, most_regions: usize, pinned: &[ObjRef]) -> Option<Batch> {
+    pub fn next_batch(&mut self, tables: Tables, most_regions: usize, pinned: &[ObjRef]) -> Option<Batch> {
+        if !self.is_leaving() {
+            return None;
+        }
+        while self.batches.pop_if(|batch| batch.regions.is_empty()).is_some() {}
         let holds_pinned =
             |region: &SparseRegion| pinned.iter().any(|object| region_of(object.address()) == region.start);
-        let is_ready = |batch: &mut Batch| {
-            self.is_leaving && batch.live().div_ceil(REGION) < most_regions && !batch.regions.iter().any(holds_pinned)
-        };
-        self.batches.pop_if(is_ready)
+        let is_ready =
+            |batch: &mut Batch| batch.live().div_ceil(REGION) < most_regions && !batch.regions.iter().any(holds_pinned);
+        let batch = self.batches.pop_if(is_ready);
+        self.refusals = if batch.is_some() { 0 } else { self.refusals + 1 };
+        if self.refusals > MOST_REFUSALS {
+            self.cancel(tables);
+        }
+        batch
     }
 
     /// Leaves every region where it is.
     pub fn cancel(&mut self, tables: Tables) {
-        for region in take(self).batches.iter().flat_map(|batch| &batch.regions) {
-            tables.set_space(region.start, space::OLD);
-            tables.set_batch(region.start, 0);
-        }
+        take(self).batches.into_iter().for_each(|batch| batch.stay(tables));
+    }
+
+    /// What emptying the regions that are set aside would free.
+    pub fn gain(&self) -> usize {
+        self.set_aside.iter().map(|region| REGION - region.live).sum()
     }
 
     pub fn recorded(&self) -> impl Iterator<Item = Slot> {
@@ -126,6 +156,13 @@ impl Evacuation {
 }
 
 impl Batch {
+    fn stay(self, tables: Tables) {
+        for region in self.regions {
+            tables.set_space(region.start, space::OLD);
+            tables.set_batch(region.start, 0);
+        }
+    }
+
     pub fn live(&self) -> usize {
         self.regions.iter().map(|region| region.live).sum()
     }

@@ -105,6 +105,16 @@ fn move_and_update(spaces: &Spaces, crew: &Crew, plan: &Plan, groups: &[Group], 
     });
 }
 
+/// What compacting the sparse ones among `regions` frees.
+fn gain(regions: &[usize], live: &LiveBytes) -> usize {
+    regions.iter().map(|&region| live.of(region)).filter(|&live| live < DENSE).map(|live| REGION - live).sum()
+}
+
+/// Zero if it is too little, since moving anything means visiting everything again.
+pub fn worthwhile_gain(regions: &[usize], live: &LiveBytes) -> usize {
+    Some(gain(regions, live)).filter(|&gain| gain >= regions.len() * REGION / 16).unwrap_or(0)
+}
+
 struct Choice {
     /// In ascending order.
     moving: Vec<usize>,
@@ -123,15 +133,14 @@ fn choose_moving(spaces: &mut Spaces, mut regions: Vec<usize>, live: &LiveBytes,
         return Choice { moving: regions, staying: Vec::new(), is_tight: true };
     }
     let (sparse, dense): (Vec<_>, Vec<_>) = regions.iter().partition(|&&region| live.of(region) < DENSE);
-    let gain: usize = sparse.iter().map(|&region| REGION - live.of(region)).sum();
+    let gain = gain(&sparse, live);
     let is_short = |room: usize| room < needed.saturating_add(pool.max / 8 + REGION);
     let is_tight = is_short(pool.headroom() + gain);
     let (moving, staying) = if pool.is_stressed || is_tight {
         (regions, Vec::new())
-    } else if gain >= regions.len() * REGION / 16 || is_short(pool.headroom()) {
+    } else if worthwhile_gain(&regions, live) > 0 || is_short(pool.headroom()) {
         (sparse, dense)
     } else {
-        // Moving anything means visiting everything again.
         (Vec::new(), regions)
     };
     Choice { moving, staying, is_tight }

@@ -33,6 +33,7 @@ pub struct Heap {
     /// Locked before `state`.
     pub(crate) turns: Turns,
     pub(crate) stress: u32,
+    pub(crate) ask_for_collection: Option<fn()>,
     pub(crate) collections: AtomicU64,
     max_bytes: usize,
     mappings: (Mapping, [Mapping; 2]),
@@ -86,6 +87,7 @@ impl Heap {
             state: Mutex::new(State { spaces, policy, due_since: None, allocations: 0, refused_threads: Vec::new() }),
             turns: Turns::new(config),
             stress: config.stress,
+            ask_for_collection: config.ask_for_collection,
             max_bytes: config.max_bytes,
             collections: AtomicU64::new(0),
             mappings: (objects, table_mappings),
@@ -229,7 +231,7 @@ impl Heap {
     /// Whether a full collection would now be short, or would free much more than marking has.
     pub fn would_compacting_pay(&self) -> bool {
         let State { spaces, policy, .. } = &*self.state.lock();
-        !policy.prefers_background(spaces) || spaces.old.unoccupied() > 32 * MIB
+        !policy.prefers_background(spaces) || spaces.old.compaction_gain > 32 * MIB
     }
 
     /// Keeps the heap from growing past `bytes`, for a process whose other memory leaves it less than its maximum.

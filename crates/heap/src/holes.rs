@@ -110,16 +110,10 @@ impl Chains {
 
     /// Adds what lies between the marked objects of a region. The program may be running.
     pub fn sweep(&mut self, tables: Tables, poisoner: Poisoner, region: usize) {
-        let mut free = region;
-        let mut add = |hole: Range<usize>| {
+        tables.for_each_gap(region..region + REGION, |hole| {
             poisoner.poison(hole.clone());
             self.add(hole);
-        };
-        tables.for_each_marked(region..region + REGION, |object| {
-            add(free..object.address());
-            free = object.address() + object.footprint();
         });
-        add(free..region + REGION);
     }
 }
 

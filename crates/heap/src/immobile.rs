@@ -49,19 +49,9 @@ impl ImmobileSpace {
     pub fn sweep(&mut self, pool: &mut Pool) {
         self.holes.clear();
         self.chunks.retain(|chunk| {
-            let mut free = chunk.start;
-            pool.tables.for_each_marked(chunk.clone(), |object| {
-                if free < object.address() {
-                    self.holes.push(free..object.address());
-                }
-                free = object.address() + object.footprint();
-            });
-            if free == chunk.start {
-                pool.free_pages(chunk.clone());
-                return false;
-            }
-            self.holes.push(free..chunk.end);
-            true
+            let gaps = &mut self.holes;
+            pool.tables.for_each_gap(chunk.clone(), |gap| gaps.extend(Some(gap).filter(|gap| !gap.is_empty())));
+            gaps.pop_if(|gap| gap == chunk).map(|empty| pool.free_pages(empty)).is_none()
         });
         self.holes.iter().for_each(|hole| pool.poisoner().poison(hole.clone()));
         self.holes.sort_unstable_by_key(Range::len);

@@ -49,13 +49,15 @@ pub struct Config {
     pub stress: u32,
     /// How many threads may collect at once. By default, as many as the process can run.
     pub processors: Option<NonZero<usize>>,
+    /// Called by the write barrier, which cannot collect, while [`Heap::remembers_too_much`].
+    pub ask_for_collection: Option<fn()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Collection {
     /// Collects the old space too if that is due, and becomes a full collection if nothing else makes room.
     Young,
-    /// A full collection while the old space is small. Otherwise it has marking start, and returns before that ends.
+    /// A full collection while the old space is small. Otherwise a young one, after which marking starts.
     Old,
     /// The pause that an [`Errand`] asks for.
     Background,

@@ -6,7 +6,7 @@
 //! A full collection marks in one go. Background marking (`cycle.rs`) goes in [`Stint`]s, and writes to no object until
 //! it settles references.
 
-use std::mem::{replace, take};
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -54,7 +54,7 @@ pub struct Marks {
     pub grey: Work<ObjRef, Object>,
     pub discovered: Discovered,
     pub live: LiveBytes,
-    pub referrers: Vec<Referrers>,
+    pub referrers: Referrers,
     /// The work done, in old objects. A full collection does not count it.
     pub objects: usize,
 }
@@ -63,7 +63,13 @@ impl Marks {
     /// `regions` covers every region that will be in use.
     pub fn new(regions: Range<usize>, clears_soft: bool) -> Self {
         let live = LiveBytes { first_region: regions.start / REGION, counts: vec![0; regions.len() / REGION] };
-        Self { grey: Work::new(), discovered: Discovered::new(clears_soft), live, referrers: Vec::new(), objects: 0 }
+        Self {
+            grey: Work::new(),
+            discovered: Discovered::new(clears_soft),
+            live,
+            referrers: Referrers::default(),
+            objects: 0,
+        }
     }
 
     fn absorb(&mut self, other: Self) {
@@ -71,7 +77,7 @@ impl Marks {
         self.discovered.absorb(other.discovered);
         let counts = self.live.counts.iter_mut().zip(other.live.counts).filter(|(_, count)| *count != 0);
         counts.for_each(|(sum, count)| *sum = sum.wrapping_add(count));
-        self.referrers.extend(other.referrers);
+        self.referrers.append(other.referrers);
         self.objects += other.objects;
     }
 
@@ -115,7 +121,6 @@ pub struct Marker<'a, const IS_FULL: bool> {
     worker: Worker<'a, ObjRef, Object>,
     stint: Stint<'a>,
     objects: usize,
-    referrers: Referrers,
     /// Its grey objects are those left for another stint.
     marks: &'a mut Marks,
 }
@@ -123,7 +128,7 @@ pub struct Marker<'a, const IS_FULL: bool> {
 impl<'a, const IS_FULL: bool> Marker<'a, IS_FULL> {
     fn new(tables: Tables, mut worker: Worker<'a, ObjRef, Object>, stint: Stint<'a>, marks: &'a mut Marks) -> Self {
         worker.work = replace(&mut marks.grey, Work::new());
-        Self { tables, worker, stint, objects: 0, referrers: Referrers::default(), marks }
+        Self { tables, worker, stint, objects: 0, marks }
     }
 
     #[inline(always)]
@@ -172,7 +177,7 @@ impl<'a, const IS_FULL: bool> Marker<'a, IS_FULL> {
             return self.stint.traces_young || !self.tables.is_young(target);
         }
         if self.is_old(holder) {
-            self.referrers.record(self.tables, holder.slot(offset), target);
+            self.marks.referrers.record(self.tables, holder.slot(offset), target);
         }
         true
     }
@@ -203,9 +208,8 @@ impl<'a, const IS_FULL: bool> Marker<'a, IS_FULL> {
         }
     }
 
-    fn finish(mut self) {
+    fn finish(self) {
         self.marks.objects += self.objects;
-        self.marks.referrers.push(take(&mut self.referrers));
     }
 
     #[inline(never)]

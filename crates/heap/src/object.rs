@@ -297,3 +297,19 @@ pub fn for_each_field_backwards(shape: &Shape, mut visit: impl FnMut(usize)) {
         bits ^= 1 << index;
     }
 }
+
+/// An [`Object`] in half the space, for long lists.
+#[derive(Clone, Copy)]
+pub struct Listed(ObjRef);
+
+impl Listed {
+    #[inline(always)]
+    pub fn of(object: Object) -> Self {
+        Self(object.reference())
+    }
+
+    #[inline(always)]
+    pub fn get(self) -> Object {
+        Object(self.0.address())
+    }
+}

@@ -14,6 +14,8 @@ pub struct OldSpace {
     /// The bytes of the regions that hold objects, dead or alive.
     pub occupied: usize,
     pub intake: Intake,
+    /// What a full collection would have freed when marking last ended.
+    pub compaction_gain: usize,
 }
 
 /// What has happened since the old space was last marked, in bytes.

@@ -103,7 +103,11 @@ impl Policy {
 
     pub fn is_marking_due(&self, spaces: &Spaces) -> bool {
         // Starting would leave those regions where they are.
-        let is_time = || !spaces.old.evacuation.is_leaving() && self.marking_time.is_some_and(|at| at < Instant::now());
+        let is_time = || {
+            let is_crowded = spaces.old.evacuation.gain() > spaces.pool.headroom();
+            !spaces.old.evacuation.is_leaving()
+                && (is_crowded || self.marking_time.is_some_and(|at| at < Instant::now()))
+        };
         let is_due = self.is_stress_due() || spaces.old_bytes() > self.marking_threshold;
         self.is_marking_requested || is_due && self.prefers_background(spaces) || is_time()
     }
@@ -183,8 +187,7 @@ impl Policy {
     }
 
     pub fn schedule_marking(&mut self, spaces: &Spaces, cost: Duration) {
-        let gain: usize = spaces.old.evacuation.set_aside.iter().map(|region| REGION - region.live).sum();
-        let is_wasteful = gain > (self.live / 4).max(SMALL_OLD_SPACE / 2);
+        let is_wasteful = spaces.old.evacuation.gain() > (self.live / 4).max(SMALL_OLD_SPACE / 2);
         let wait = cost.max(LEAST_COST) * if is_wasteful { IMPATIENCE } else { PATIENCE };
         self.marking_time = (is_wasteful || self.live > SMALL_OLD_SPACE).then(|| self.last_old + wait);
     }

@@ -6,21 +6,20 @@ use ijen_abi::ObjRef;
 use ijen_abi::records::ShapeKind;
 
 use crate::memory::prefetch;
-use crate::object::Object;
+use crate::object::{Listed, Object};
 
 const LOOKAHEAD: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
-    reference: ObjRef,
+    reference: Listed,
     /// As it was when the reference was found, if it was old then, and otherwise null.
     pub old_referent: ObjRef,
 }
 
 impl Entry {
     pub fn reference(self) -> Object {
-        // SAFETY: it was made from an object, and is dropped before that moves.
-        unsafe { Object::at(self.reference) }
+        self.reference.get()
     }
 }
 
@@ -60,7 +59,7 @@ impl Discovered {
             ShapeKind::PhantomReference => &mut self.phantom,
             _ => return false,
         };
-        list.push(Entry { reference: reference.reference(), old_referent });
+        list.push(Entry { reference: Listed::of(reference), old_referent });
         true
     }
 }
@@ -103,7 +102,7 @@ pub fn process(tracer: &mut impl Tracer) -> Vec<ObjRef> {
 fn clear_unreached(tracer: &mut impl Tracer, entries: Vec<Entry>, pending: &mut Vec<ObjRef>) {
     for (index, reference) in entries.iter().map(|entry| entry.reference()).enumerate() {
         if let Some(later) = entries.get(index + LOOKAHEAD) {
-            prefetch(later.reference.address());
+            prefetch(later.reference().address());
         }
         if tracer.has_reached(reference.referent().get()) {
             tracer.keep_referent(reference);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::immobile::ImmobileSpace;
 use crate::large::LargeSpace;
 use crate::memory::{Block, PAGE};
-use crate::object::Object;
+use crate::object::Listed;
 use crate::old::OldSpace;
 use crate::pool::Pool;
 use crate::tables::{REGION, space};
@@ -26,8 +26,12 @@ pub struct Spaces {
     /// Where the objects of a boot image are, if there are any.
     pub image: Range<usize>,
     /// The old objects, other than carded arrays, that may refer to young ones. There may be duplicates.
-    pub remembered: Vec<Object>,
+    pub remembered: Vec<Listed>,
+    /// With more than this many, a young collection is due even if nothing is allocated.
+    pub remembered_limit: usize,
 }
+
+const LEAST_REMEMBERED_LIMIT: usize = 1 << 20;
 
 pub const NO_EDEN: Block = Block { range: 0..0, is_zeroed: false };
 
@@ -44,7 +48,14 @@ impl Spaces {
             immobile: ImmobileSpace::default(),
             image: 0..0,
             remembered: Vec::new(),
+            remembered_limit: LEAST_REMEMBERED_LIMIT,
         }
+    }
+
+    /// Before a young collection. A program that keeps storing into the same objects soon has room for them all, and is
+    /// then left alone, unless that would take over 1/32 of the maximum.
+    pub fn review_remembered_limit(&mut self) {
+        self.remembered_limit = (2 * self.remembered.len()).min(self.pool.max / 128).max(LEAST_REMEMBERED_LIMIT);
     }
 
     pub fn used(&self) -> usize {

@@ -175,6 +175,17 @@ impl Tables {
         }
     }
 
+    /// Passes what lies before, between and after them, empty or not.
+    #[inline(always)]
+    pub fn for_each_gap(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        let mut free = range.start;
+        self.for_each_marked(range.clone(), |object| {
+            visit(free..object.address());
+            free = object.address() + object.footprint();
+        });
+        visit(free..range.end);
+    }
+
     /// For a few whole spans.
     pub fn unmark(&self, range: Range<usize>) {
         let spans = range.step_by(MARK_SPAN).filter(|&span| self.marks(span) != 0);

@@ -26,7 +26,7 @@ impl Heap {
         let verifier = Verifier {
             spaces,
             large: spaces.large.objects().map(Object::address).collect(),
-            remembered: spaces.remembered.iter().map(|object| object.address()).collect(),
+            remembered: spaces.remembered.iter().map(|object| object.get().address()).collect(),
             recorded: spaces.old.evacuation.recorded().map(Slot::address).collect(),
             unswept: collector.unswept().iter().copied().collect(),
         };

@@ -26,7 +26,9 @@ use crate::crew::Crew;
 use crate::evacuation::{Batch, Referrers};
 use crate::holes::Filler;
 use crate::memory::{Block, CACHE_LINE, PAGE, prefetch};
-use crate::object::{self, OLD, Object, SLOT, Slot, for_each_field, for_each_field_backwards, for_each_in, shape_of};
+use crate::object::{
+    self, Listed, OLD, Object, SLOT, Slot, for_each_field, for_each_field_backwards, for_each_in, shape_of,
+};
 use crate::references::{self, Discovered, Tracer};
 use crate::sharing::{Exchange, Worker};
 use crate::spaces::{NO_EDEN, Spaces};
@@ -137,7 +139,7 @@ fn add_batch(spaces: &mut Spaces, batch: &Batch, evacuated: &mut Vec<usize>) {
     batch.regions.iter().for_each(|region| tables.set_space(region.start, space::YOUNG));
     let is_in_batch = |address| tables.space(ObjRef::from_address(address)) == space::YOUNG;
     evacuated.extend(spaces.old.regions.extract_if(.., |region| is_in_batch(*region)));
-    spaces.remembered.retain(|object| !is_in_batch(object.address()));
+    spaces.remembered.retain(|object| !is_in_batch(object.get().address()));
     spaces.old.occupied -= batch.live();
 }
 
@@ -184,7 +186,7 @@ enum Chore {
 struct Common<'a> {
     tables: Tables,
     tenuring: Tenuring,
-    remembered: Vec<Object>,
+    remembered: Vec<Listed>,
     batch: Batch,
     exchange: Exchange<'a, Edge, Chore>,
     spaces: Mutex<&'a mut Spaces>,
@@ -201,7 +203,7 @@ struct Copier<'a, 's> {
     bytes_by_age: [usize; 4],
     faulting: Duration,
     /// For the next collection.
-    remembered: Vec<Object>,
+    remembered: Vec<Listed>,
     referrers: Referrers,
     discovered: Discovered,
     common: &'a Common<'s>,
@@ -230,7 +232,7 @@ impl<'a, 's> Copier<'a, 's> {
         survival.again += self.bytes_by_age[1] + self.bytes_by_age[2];
         survival.promoted += self.promotion.finish(&mut spaces.old.holes);
         spaces.remembered.extend(self.remembered);
-        spaces.old.evacuation.absorb(self.referrers);
+        spaces.old.evacuation.absorb(self.tables, self.referrers);
         if self.survivor.len() > spaces.eden.range.len() {
             spaces.eden = Block { range: self.survivor, is_zeroed: false };
         }
@@ -283,10 +285,10 @@ impl<'a, 's> Copier<'a, 's> {
         self.drain_batch();
     }
 
-    fn trace_remembered(&mut self, remembered: &[Object]) {
-        for (index, &object) in remembered.iter().enumerate() {
+    fn trace_remembered(&mut self, remembered: &[Listed]) {
+        for (index, object) in remembered.iter().map(|object| object.get()).enumerate() {
             if let Some(later) = remembered.get(index + LOOKAHEAD) {
-                prefetch(later.address());
+                prefetch(later.get().address());
             }
             // If it is listed twice, another worker may be at it. It is then watched as well as remembered, at worst.
             object.shared_header().store(object.shared_header().load(Relaxed) | header::WATCHED, Relaxed);
@@ -514,7 +516,7 @@ impl<'a, 's> Copier<'a, 's> {
         } else {
             // Workers change no other bit of an old header, so a race only lists the object twice.
             holder.shared_header().store(bits & !header::WATCHED, Relaxed);
-            self.remembered.push(holder);
+            self.remembered.push(Listed::of(holder));
         }
     }
 

@@ -63,7 +63,8 @@ impl Vm {
     ) -> Result<&'static Self, StartError> {
         let limits = limits::read(&options);
         let (max_bytes, initial_bytes, processors) = (limits.max_heap, limits.initial_heap, Some(limits.processors));
-        let config = Config { max_bytes, initial_bytes, stress: options.gc_stress, processors };
+        let ask_for_collection = Some(crate::memory::background::ask_for_collection as fn());
+        let config = Config { max_bytes, initial_bytes, stress: options.gc_stress, processors, ask_for_collection };
         let heap = Heap::new(config, limits.heap_addresses(max_bytes))?;
         Ok(Self::with_heap(options, heap, executor, library, image))
     }

@@ -150,3 +150,45 @@ fn an_object_is_found_wherever_it_is_moved_to_during_marking() {
     assert_eq!(table.vm.roots.weak, [a, ObjRef::NULL]);
     table.check();
 }
+
+#[test]
+fn marking_ends_although_the_program_keeps_storing_everywhere() {
+    const NODES: u32 = 1_500_000;
+    let mut table = Table::new();
+    let (node, objects) = (define(shape(ShapeKind::Instance, 8, 0b10)), define(shape(ShapeKind::ReferenceArray, 0, 0)));
+    let nodes = table.vm.array(objects, NODES, 4);
+    table.vm.root(nodes);
+    for index in 0..NODES {
+        let node = table.vm.allocate(node, 8);
+        table.vm.store(nodes, element(index), node);
+    }
+    table.vm.collect(FULL, 0);
+    table.vm.pauses.clear();
+    table.vm.collect(Collection::Old, 0);
+    for round in 0..6 {
+        (0..NODES).for_each(|index| table.vm.store(load(nodes, element(index)), 4, nodes));
+        assert!(round > 0 || table.vm.heap.remembers_too_much());
+        if table.vm.heap.work_in_background() == Errand::Pause {
+            table.vm.collect(Collection::Background, 0);
+        }
+    }
+    assert!(table.vm.count(Pause::Marked) == 1 && !table.vm.heap.remembers_too_much());
+    table.check();
+}
+
+#[test]
+fn a_very_popular_object_stays_where_it_is() {
+    const SLOTS: u32 = 1_200_000;
+    let mut table = Table::new();
+    let crowd = table.vm.array(define(shape(ShapeKind::ReferenceArray, 0, 0)), SLOTS, 4);
+    let ballast = table.vm.array(table.bytes, 70 * MIB as u32, 1);
+    table.vm.roots.strong.extend([crowd, ballast]);
+    let popular = table.get(LENGTH / 2);
+    (0..SLOTS).for_each(|index| table.vm.store(crowd, element(index), popular));
+    (0..LENGTH).filter(|index| index % 100 != 0).for_each(|index| table.set(index, ObjRef::NULL));
+    (0..3).for_each(|_| drop(table.vm.collect(Collection::Young, 0)));
+    (0..3).for_each(|_| drop(table.cycle()));
+    assert!((0..SLOTS).all(|index| load(crowd, element(index)) == table.get(LENGTH / 2)));
+    assert_eq!(table.get(LENGTH / 2), popular);
+    table.check();
+}

@@ -17,7 +17,10 @@ const ROUNDS: [Collection; 6] = [Collection::Young, Collection::Young, Collectio
 
 fn vm(processors: usize, stress: u32) -> Vm {
     let processors = NonZero::new(processors);
-    Vm::with(addresses(130 * MIB), Config { max_bytes: 64 * MIB, initial_bytes: 48 * MIB, stress, processors })
+    Vm::with(
+        addresses(130 * MIB),
+        Config { max_bytes: 64 * MIB, initial_bytes: 48 * MIB, stress, processors, ..Config::default() },
+    )
 }
 
 fn table(vm: &mut Vm, length: u32) -> usize {

@@ -102,7 +102,7 @@ impl Vm {
 
     pub fn within(addresses: Range<usize>, max_bytes: usize, stress: u32) -> Self {
         // More than one helper, whatever the machine.
-        Self::with(addresses, Config { max_bytes, initial_bytes: 0, stress, processors: NonZero::new(4) })
+        Self::with(addresses, Config { max_bytes, stress, processors: NonZero::new(4), ..Config::default() })
     }
 
     pub fn with(addresses: Range<usize>, config: Config) -> Self {

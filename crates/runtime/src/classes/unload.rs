@@ -121,7 +121,7 @@ impl Env<'_> {
         if is_over_limit() {
             self.collect_garbage();
         } else if has_piled_up {
-            self.collect_old_space();
+            self.collect_as(ijen_heap::Collection::Old);
         }
         if is_over_limit() {
             self.collect_all_garbage();

@@ -1,6 +1,5 @@
-//! The thread that collects a large old space while the program runs.
+//! The threads that collect while the program runs, or have it stop when it would not by itself.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use ijen_heap::{Collection, Errand};
@@ -14,7 +13,7 @@ use crate::{Thread, vm};
 const LEISURE: Duration = Duration::from_millis(200);
 
 static WAKE: Event = Event::new();
-static IS_BUSY: AtomicBool = AtomicBool::new(false);
+static MARKER: Starter = Starter::new();
 
 /// A thread of the VM's own that starts at first need.
 pub(super) struct Starter(Mutex<bool>);
@@ -46,25 +45,34 @@ pub(super) fn as_vm_thread<R>(body: impl FnOnce(&mut Env<'_>) -> R) -> R {
 }
 
 pub(super) fn wake() {
-    static STARTER: Starter = Starter::new();
-    if STARTER.start("Ijen marker", work) {
-        IS_BUSY.store(true, Relaxed);
+    if MARKER.start("Ijen marker", work) {
         WAKE.set();
     }
 }
 
 pub(super) fn is_busy() -> bool {
-    IS_BUSY.load(Relaxed)
+    let is_started = *MARKER.0.lock();
+    is_started && vm().heap.has_background_work()
+}
+
+/// For a program that stores into very many old objects and allocates little.
+pub(crate) fn ask_for_collection() {
+    static STARTER: Starter = Starter::new();
+    static ASKED: Event = Event::new();
+    let serve = || loop {
+        ASKED.wait(None);
+        if vm().heap.remembers_too_much() {
+            as_vm_thread(|env| env.collect_as(Collection::Young));
+        }
+    };
+    if STARTER.start("Ijen barrier", serve) {
+        ASKED.set();
+    }
 }
 
 fn work() {
-    let pause = || {
-        as_vm_thread(|env| {
-            env.stop_the_world(|env, world| super::collection::collect(env, world, Collection::Background, 0))
-        })
-    };
+    let pause = || as_vm_thread(|env| env.collect_as(Collection::Background));
     loop {
-        IS_BUSY.store(true, Relaxed);
         match vm().heap.work_in_background() {
             Errand::Pause => drop(pause()),
             Errand::PauseAtLeisure => {
@@ -74,10 +82,7 @@ fn work() {
                     pause();
                 }
             }
-            Errand::None => {
-                IS_BUSY.store(false, Relaxed);
-                WAKE.wait(None);
-            }
+            Errand::None => WAKE.wait(None),
         }
     }
 }

@@ -97,7 +97,7 @@ pub(super) fn collect(env: &mut Env<'_>, world: &World, kind: Collection, needed
     // SAFETY: the world is stopped, and `env` is borrowed exclusively, so no raw reference is alive.
     let outcome = unsafe { vm.heap.collect(kind, needed_bytes, &mut VmRoots(world)) };
     vm.pending_references.add(outcome.pending_references);
-    if outcome.pause.has_changed_old() {
+    if outcome.pause.has_marked_all() {
         vm.strings.forget_dead(env);
         crate::classes::unload_dead(env, world);
     }
@@ -149,16 +149,15 @@ fn log(pause: Pause, used_before: usize, time: Duration) {
 impl Env<'_> {
     /// A full collection, as `System.gc` asks for.
     pub fn collect_garbage(&mut self) {
-        self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: false }, 0));
+        self.collect_as(Collection::Full { clear_soft: false });
     }
 
-    /// Has the old space collected: at once if it is small, and otherwise in the background.
-    pub(crate) fn collect_old_space(&mut self) -> Pause {
-        self.stop_the_world(|env, world| collect(env, world, Collection::Old, 0))
+    pub(crate) fn collect_as(&mut self, kind: Collection) -> Pause {
+        self.stop_the_world(|env, world| collect(env, world, kind, 0))
     }
 
     /// A full collection that also clears soft references.
     pub(crate) fn collect_all_garbage(&mut self) {
-        self.stop_the_world(|env, world| collect(env, world, Collection::Full { clear_soft: true }, 0));
+        self.collect_as(Collection::Full { clear_soft: true });
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use ijen_heap::Pause;
+use ijen_heap::{Collection, Pause};
 
 use super::background::{self, Starter, as_vm_thread};
 use crate::threads::Event;
@@ -57,13 +57,14 @@ fn watch() {
 
 fn return_memory() {
     // A large heap that has little to give back is spared a long pause.
-    if as_vm_thread(|env| env.collect_old_space()) != Pause::Full {
+    if as_vm_thread(|env| env.collect_as(Collection::Old)) != Pause::Full {
         while background::is_busy() {
             std::thread::sleep(TICK / 100);
         }
-        if vm().heap.would_compacting_pay() {
-            as_vm_thread(|env| env.collect_garbage());
-        }
+        // Old objects that were dead have kept young ones alive until now.
+        let kind =
+            if vm().heap.would_compacting_pay() { Collection::Full { clear_soft: false } } else { Collection::Young };
+        as_vm_thread(|env| env.collect_as(kind));
     }
     vm().heap.release_free_memory();
     crate::limits::trim_allocator();

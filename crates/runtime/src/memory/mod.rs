@@ -2,7 +2,7 @@
 
 pub mod account;
 mod allocation;
-mod background;
+pub(crate) mod background;
 mod collection;
 pub mod faults;
 mod handle;
