@@ -181,8 +181,9 @@ fn a_very_popular_object_stays_where_it_is() {
     const SLOTS: u32 = 1_200_000;
     let mut table = Table::new();
     let crowd = table.vm.array(define(shape(ShapeKind::ReferenceArray, 0, 0)), SLOTS, 4);
+    table.vm.root(crowd);
     let ballast = table.vm.array(table.bytes, 70 * MIB as u32, 1);
-    table.vm.roots.strong.extend([crowd, ballast]);
+    table.vm.root(ballast);
     let popular = table.get(LENGTH / 2);
     (0..SLOTS).for_each(|index| table.vm.store(crowd, element(index), popular));
     (0..LENGTH).filter(|index| index % 100 != 0).for_each(|index| table.set(index, ObjRef::NULL));
